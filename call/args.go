@@ -1,0 +1,105 @@
+package call
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Limits on what a call may hold.
+const (
+	MaxArgs   = 4 << 20  // bytes of arguments
+	MaxDepth  = 128      // levels of nesting in them
+	MaxOutput = 16 << 20 // bytes of a result
+	MaxText   = 64 << 10 // bytes of a comment or context
+	MaxName   = 4 << 10  // bytes of a tool name, key, scope, path and the like
+)
+
+// Freeze checks arguments and returns the one form of them that is judged,
+// shown and run: compact, in the caller's key order, numbers as written.
+func Freeze(args []byte) (json.RawMessage, error) {
+	if len(args) > MaxArgs {
+		return nil, Errorf(ErrTooLarge, "the arguments are %d bytes; the limit is 4 MiB", len(args))
+	}
+	if len(bytes.TrimSpace(args)) == 0 {
+		return json.RawMessage("{}"), nil
+	}
+	frozen, err := jsontext.AppendFormat(make([]byte, 0, len(args)), args)
+	if err != nil {
+		return nil, Errorf(ErrInvalid, "the arguments are not valid JSON: %s", strings.TrimPrefix(err.Error(), "jsontext: "))
+	}
+	if frozen[0] != '{' {
+		return nil, Errorf(ErrInvalid, "the arguments must be a JSON object")
+	}
+	// Many decoders ignore case, so the tool could read the key that the rules did not.
+	seen := map[string]string{}
+	dec := jsontext.NewDecoder(bytes.NewBuffer(frozen), jsontext.AllowDuplicateNames(true))
+	for {
+		_, n := dec.StackIndex(dec.StackDepth())
+		isKey := dec.StackDepth() == 1 && n%2 == 0
+		token, err := dec.ReadToken()
+		switch {
+		case err != nil:
+			return nil, Errorf(ErrInvalid, "the arguments are not valid JSON: %v", err)
+		case dec.StackDepth() == 0:
+			return frozen, nil
+		case dec.StackDepth() > MaxDepth:
+			return nil, Errorf(ErrTooLarge, "the arguments nest deeper than the limit of %d levels", MaxDepth)
+		case isKey:
+			key := token.String()
+			folded := FoldKey(key)
+			if other, ok := seen[folded]; ok {
+				return nil, Errorf(ErrInvalid, "the argument names %.80q and %.80q differ only in case", other, key)
+			}
+			seen[folded] = key
+		}
+	}
+}
+
+// FoldKey maps names that differ only in case to one value.
+func FoldKey(name string) string {
+	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
+}
+
+// Digest identifies a call's content, whatever the order of its keys.
+// Numbers count as written. args must come from [Freeze].
+func Digest(tool, scope string, args json.RawMessage) string {
+	return hex.EncodeToString(hashParts([]byte(tool), []byte(scope), sorted(args)))
+}
+
+// Hash identifies the definition, whatever its layout; it is "" for an empty one.
+func (d Definition) Hash() string {
+	if d.Description == "" && len(d.Schema) == 0 && len(d.Annotations) == 0 {
+		return ""
+	}
+	return hex.EncodeToString(hashParts([]byte(d.Description), sorted(d.Schema), sorted(d.Annotations))[:16])
+}
+
+// sorted returns text that is not JSON as it is, which is as good to hash.
+func sorted(value []byte) []byte {
+	if len(value) == 0 {
+		return nil
+	}
+	out, err := jsontext.AppendFormat(make([]byte, 0, len(value)), value, jsontext.ReorderRawObjects(true))
+	if err != nil {
+		return value
+	}
+	return out
+}
+
+func hashParts(parts ...[]byte) []byte {
+	h := sha256.New()
+	var size [8]byte
+	for _, p := range parts {
+		binary.BigEndian.PutUint64(size[:], uint64(len(p)))
+		h.Write(size[:])
+		h.Write(p)
+	}
+	return h.Sum(nil)
+}

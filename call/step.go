@@ -1,0 +1,355 @@
+package call
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Verdict is the gate's judgement of a request.
+type Verdict struct {
+	// State is Approved, Pending or Denied. Anything else denies.
+	State  State
+	Cause  Cause
+	Reason string
+	Rules  []string
+	Needs  []Need
+	Grant  string
+	// Comment is that of the denial which a repeat runs into.
+	Comment string
+}
+
+// An Opening is everything a new call starts from.
+type Opening struct {
+	ID      string
+	By      Actor
+	Tool    string
+	Digest  string
+	Origin  Origin
+	Content Content // Args, Paths and Context
+	Verdict Verdict
+	Lease   time.Duration
+}
+
+// Open starts a call's life.
+func Open(o Opening, now time.Time) (*Call, []Event) {
+	s := stepper{Call: Call{ID: o.ID, Tool: o.Tool}, now: now}
+	v := o.Verdict
+	e := Event{
+		Type: EventRequested, State: Pending, Digest: o.Digest, Rules: v.Rules,
+		Origin: &o.Origin, Content: o.Content, LeaseMS: o.Lease.Milliseconds(),
+	}
+	e.Reason = v.Reason
+	switch v.State {
+	case Approved:
+		e.State, e.Cause, e.Grant = Approved, v.Cause, v.Grant
+		s.emit(o.By, e)
+	case Pending:
+		e.Needs = addNeeds(nil, v.Needs, now)
+		s.emit(o.By, e)
+	default:
+		e.State, e.Cause = Denied, v.Cause
+		s.emit(o.By, e)
+		s.refuse(v)
+	}
+	return s.done(), s.events
+}
+
+// A Command is something that happens to a call.
+type Command interface{ run(s *stepper) error }
+
+// Step applies the deadlines that have passed by now, then the command, which
+// may be nil. It returns the new call and the events to store, also beside an
+// error: a refused command does not undo an expiry. c is left as it was.
+func Step(c *Call, cmd Command, now time.Time) (*Call, []Event, error) {
+	if due := c.Due(); cmd == nil && (due.IsZero() || now.Before(due)) {
+		return c, nil, nil
+	}
+	s := stepper{Call: *c, now: now}
+	s.tick()
+	var err error
+	if cmd != nil {
+		err = cmd.run(&s)
+	}
+	return s.done(), s.events, err
+}
+
+type stepper struct {
+	Call
+	now    time.Time
+	events []Event
+}
+
+func (s *stepper) emit(by Actor, e Event) {
+	e.Subject, e.N, e.Time, e.Tool = s.ID, s.Ledger.Events+1, s.now, s.Tool
+	e.Actor, e.Role, e.Channel = by.Name, by.Role, by.Channel
+	s.apply(&e)
+	s.events = append(s.events, e)
+}
+
+func (s *stepper) done() *Call {
+	s.Message = s.word()
+	return &s.Call
+}
+
+func (s *stepper) refuse(v Verdict) {
+	e := Event{Type: EventDenied, State: Denied, Cause: v.Cause, Rules: v.Rules}
+	e.Comment = v.Comment
+	if v.Reason != s.Reason {
+		e.Reason = v.Reason
+	}
+	s.emit(Actor{}, e)
+}
+
+func (s *stepper) conflict(format string, args ...any) error {
+	return &Error{Kind: ErrConflict, Detail: fmt.Sprintf(format, args...), Call: s.done()}
+}
+
+// tooLate tells the loser of a race who won.
+func (s *stepper) tooLate() error { return s.conflict("call %s %s", s.ID, s.Status()) }
+
+func (s *stepper) tick() {
+	for due := s.Due(); !due.IsZero() && !s.now.Before(due); due = s.Due() {
+		switch s.State {
+		case Running:
+			s.emit(Actor{}, Event{Type: EventUnknown, State: Unknown, Cause: ByLapse})
+		case Approved:
+			s.emit(Actor{}, Event{Type: EventExpired, State: Expired, Cause: ByDisuse})
+		default:
+			i := firstDue(s.Needs)
+			n := s.Needs[i]
+			if n.OnTimeout != Escalate || n.Escalated {
+				s.emit(Actor{}, Event{Type: EventExpired, State: Expired, Cause: ByDeadline, Stop: n.OnTimeout == Abort})
+				continue
+			}
+			needs := slices.Clone(s.Needs)
+			needs[i].Escalated, needs[i].Deadline = true, n.Deadline.Add(millis(n.TimeoutMS))
+			s.emit(Actor{}, Event{Type: EventEscalated, State: Pending, Needs: needs, Rules: []string{n.Rule}})
+			// An added reviewer may have voted already, for another rule.
+			if Met(s.Needs, s.Votes) {
+				s.emit(Actor{}, Event{Type: EventApproved, State: Approved, Cause: ByPerson, Digest: s.Digest})
+			}
+		}
+	}
+}
+
+// Decide is a reviewer's approval or denial.
+type Decide struct {
+	// By has the groups that the gate found for the reviewer.
+	By Actor
+	// Unlisted is set when the rules list reviewers, and By is not among them.
+	Unlisted bool
+	Decision Decision
+	// Revision is the checked and judged form of Decision.Args, if they differ.
+	Revision *Revision
+}
+
+// A Revision is a reviewer's new arguments with their verdict.
+type Revision struct {
+	Args    json.RawMessage
+	Digest  string
+	Paths   []string
+	Verdict Verdict
+}
+
+func (d Decide) run(s *stepper) error {
+	dec := d.Decision
+	if d.By.Role != Reviewer {
+		return Errorf(ErrForbidden, "only a reviewer can decide a call")
+	}
+	if s.State != Pending {
+		return s.tooLate()
+	}
+	if d.Unlisted || !s.mayDeny(d.By) || dec.Approved && !s.mayApprove(d.By) {
+		return d.forbid(s)
+	}
+	// A no needs no digest, but one that names other arguments is as stale as a yes.
+	if dec.Digest != s.Digest && (dec.Digest != "" || dec.Approved && s.Edit != nil) {
+		if s.Edit != nil {
+			return s.conflict("%s edited call %s; look at it again and send its new digest", s.Edit.By, s.ID)
+		}
+		return s.conflict("the digest is not that of call %s", s.ID)
+	}
+	if !dec.Approved {
+		s.emit(d.By, Event{
+			Type: EventDenied, State: Denied, Cause: ByPerson, Digest: s.Digest, Rules: s.Rules, Groups: d.By.Groups,
+			Stop: dec.Stop, Content: Content{Comment: dec.Comment},
+		})
+		return nil
+	}
+	if r := d.Revision; r != nil && r.Digest != s.Digest {
+		if r.Verdict.State != Pending && r.Verdict.State != Approved {
+			return Errorf(ErrInvalid, "the edited arguments are refused: %s", r.Verdict.Reason)
+		}
+		e := Event{
+			Type: EventEdited, State: Pending, Digest: r.Digest, Needs: addNeeds(s.Needs, r.Verdict.Needs, s.now),
+			Content: Content{Args: r.Args, Paths: r.Paths},
+		}
+		for _, n := range e.Needs {
+			e.Rules = append(e.Rules, n.Rule)
+		}
+		if len(e.Needs) > len(s.Needs) {
+			e.Reason = s.Reason + "; after the edit, " + r.Verdict.Reason
+		}
+		s.emit(d.By, e)
+	}
+	if s.voted(d.By.Name) {
+		return nil
+	}
+	vote := s.VoteOf(d.By)
+	e := Event{
+		Type: EventVoted, State: Pending, Digest: s.Digest, Rules: s.Rules, Groups: vote.Groups, Own: vote.Requester,
+		Content: Content{Comment: dec.Comment},
+	}
+	if Met(s.Needs, append(slices.Clip(s.Votes), vote)) {
+		e.Type, e.State, e.Cause = EventApproved, Approved, ByPerson
+	}
+	s.emit(d.By, e)
+	return nil
+}
+
+func (d Decide) forbid(s *stepper) error {
+	// Once a person, so that nobody can grow a call's history without bound.
+	if !slices.Contains(s.Ledger.Refused, d.By.Name) {
+		s.emit(d.By, Event{Type: EventRefused, State: s.State})
+	}
+	switch {
+	case d.Unlisted:
+		return Errorf(ErrForbidden, "%s is not a listed reviewer for call %s", d.By.Name, s.ID)
+	case s.mayDeny(d.By):
+		return Errorf(ErrForbidden, "%s requested call %s, so someone else must approve it", d.By.Name, s.ID)
+	}
+	var who []string
+	for _, n := range s.Needs {
+		who = append(who, n.Reviewers...)
+		if n.Escalated {
+			who = append(who, n.EscalateTo...)
+		}
+	}
+	return Errorf(ErrForbidden, "call %s is for %s to decide, not %s", s.ID, strings.Join(who, ", "), d.By.Name)
+}
+
+// Start claims an approved call, or renews the lease of the same claim.
+type Start struct {
+	By    Actor
+	Claim Claim
+	Lease time.Duration
+	// Recheck is the verdict of today's rules; only Denied matters.
+	Recheck Verdict
+}
+
+func (c Start) run(s *stepper) error {
+	mine := s.Ledger.Claim == c.Claim.Claim
+	switch {
+	case s.State == Running && mine && !c.Claim.Release:
+		s.Ledger.LeaseUntil = s.now.Add(millis(s.LeaseMS))
+		return nil
+	case s.State == Released && mine && c.Claim.Release:
+		return nil
+	case s.State != Approved:
+		return s.tooLate()
+	case c.Recheck.State == Denied:
+		s.refuse(c.Recheck)
+		return s.tooLate()
+	case c.Claim.Definition != "" && c.Claim.Definition != s.Definition:
+		s.refuse(Verdict{Cause: ByChange, Reason: "the tool's definition changed after the call was proposed"})
+		return s.tooLate()
+	}
+	e := Event{Type: EventStarted, State: Running, Claim: c.Claim.Claim, LeaseMS: c.Lease.Milliseconds()}
+	if c.Claim.Release {
+		e.Type, e.State = EventReleased, Released
+	}
+	s.emit(c.By, e)
+	return nil
+}
+
+// Drop refuses a call that has not started because its tool is gone.
+type Drop struct{}
+
+func (Drop) run(s *stepper) error {
+	if s.State != Pending && s.State != Approved {
+		return s.tooLate()
+	}
+	s.refuse(Verdict{Cause: ByChange, Reason: "the tool is no longer available"})
+	return nil
+}
+
+// Finish records the result of the claim that started the call.
+type Finish struct {
+	By     Actor
+	Result Result
+}
+
+func (f Finish) run(s *stepper) error {
+	r := f.Result
+	if s.Ledger.Claim == "" {
+		return s.conflict("call %s was never started: it %s", s.ID, s.Status())
+	}
+	if s.Ledger.Claim != r.Claim {
+		return s.conflict("call %s was started under another claim", s.ID)
+	}
+	e := Event{Type: EventFinished, State: outcome(r.OK), Content: Content{Output: r.Output}}
+	if r.Unknown {
+		e.Type, e.State, e.Cause = EventUnknown, Unknown, ByCaller
+	}
+	switch s.State {
+	case e.State: // said before
+	case Running, Unknown:
+		s.emit(f.By, e)
+	default:
+		return s.tooLate()
+	}
+	return nil
+}
+
+// Resolve is a reviewer's settling of an unknown call.
+type Resolve struct {
+	By         Actor
+	Unlisted   bool
+	Resolution Resolution
+}
+
+func (r Resolve) run(s *stepper) error {
+	if r.By.Role != Reviewer {
+		return Errorf(ErrForbidden, "only a reviewer can resolve a call")
+	}
+	if r.Unlisted || !s.mayDeny(r.By) {
+		return Errorf(ErrForbidden, "call %s is not for %s to resolve", s.ID, r.By.Name)
+	}
+	if s.State != Unknown {
+		return s.conflict("only an unknown call can be resolved; call %s %s", s.ID, s.Status())
+	}
+	s.emit(r.By, Event{
+		Type: EventResolved, State: outcome(r.Resolution.OK), Cause: ByPerson,
+		Content: Content{Comment: r.Resolution.Comment},
+	})
+	return nil
+}
+
+// Cancel withdraws a call. One that has started becomes unknown.
+type Cancel struct {
+	By      Actor
+	Comment string
+}
+
+func (c Cancel) run(s *stepper) error {
+	switch s.State {
+	case Pending, Approved:
+		s.emit(c.By, Event{Type: EventCancelled, State: Cancelled, Cause: ByCaller, Content: Content{Comment: c.Comment}})
+	case Running:
+		s.emit(c.By, Event{Type: EventUnknown, State: Unknown, Cause: ByCaller, Content: Content{Comment: c.Comment}})
+	case Cancelled:
+	default:
+		return s.tooLate()
+	}
+	return nil
+}
+
+func outcome(ok bool) State {
+	if ok {
+		return Succeeded
+	}
+	return Failed
+}
