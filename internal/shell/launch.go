@@ -221,9 +221,11 @@ func (l launcher) runner(subcommands set) {
 		switch w := l.words[i]; {
 		case isOption(w):
 		case guesses == 0:
-			l.run(i, l.words[i:])
-			if i > start && l.words[start].text != "--" && len(l.inner) > 0 {
-				l.inner[0].guessed = true
+			guessed := i > start && l.words[start].text != "--"
+			if w.shape != nil && (guessed || containers[l.name]) {
+				l.script.barred = true // more likely a value or a container than a command
+			} else if l.run(i, l.words[i:]); len(l.inner) > 0 {
+				l.inner[0].guessed = guessed
 			}
 			guesses++
 		case w.shape == nil && w.text != "." && !unreadable[w.text]:
@@ -233,8 +235,10 @@ func (l launcher) runner(subcommands set) {
 	}
 }
 
+// find tries every word that looks like an action, even inside another action,
+// since the first may be only a value, as in "-name -exec".
 func (l launcher) find() {
-	for i := 1; i < len(l.words); i++ {
+	for i := 1; i < len(l.words) && !l.script.opaque; i++ {
 		w := l.words[i]
 		if !slices.ContainsFunc(findActions, w.couldBe) {
 			continue
@@ -256,7 +260,6 @@ func (l launcher) find() {
 			l.script.barred = l.script.barred || l.words[end].couldBe(";")
 		}
 		l.run(i+1, fill(l.words[i+1:end], "{}", anyWords))
-		i = end
 	}
 }
 

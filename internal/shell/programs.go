@@ -65,6 +65,9 @@ var (
 		"uvx": nil, "yarn": setOf("dlx exec"),
 	}
 
+	// containers are runners whose first operand says where the command runs.
+	containers = setOf("docker docker-compose kubectl podman")
+
 	// interpreters run code in another language. Names are without a version.
 	interpreters = setOf(`awk bun deno ed emacs ex expect gawk gdb ghci groovy ipython irb java jshell julia lldb lua
 		luajit mawk mysql nawk node nodejs nvim osascript perl php psql py pypy python pythonw r rscript ruby sed

@@ -17,7 +17,7 @@ import (
 const (
 	maxDepth   = 16        // launchers and shells inside one another
 	baseBudget = 512 << 10 // bytes of work for any script, such as brace expansion
-	byteBudget = 32        // and for each byte of it
+	byteBudget = 16        // and for each byte of it
 	wordCost   = 8
 )
 
@@ -305,7 +305,7 @@ func harmless(op syntax.RedirOperator, target word) bool {
 
 // command records a simple command and whatever it launches.
 func (s *Script) command(words []word, stdin *word, depth int) *command {
-	if len(words) == 0 || !s.spend(len(words)) {
+	if len(words) == 0 || !s.spend(wordCost*len(words)) {
 		return nil
 	}
 	name, known := words[0].program()

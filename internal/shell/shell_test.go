@@ -105,7 +105,7 @@ var matching = map[string]table{
 		"env -i A=1 rm x", `env A="$B" rm x`, "sudo -u me -- rm x", "sudo -Eume rm x", "xargs -n 1 rm", "timeout -k 1 5 rm x", "nice -n 5 rm x", "nice -10 rm x", "nohup rm x",
 		"command rm x", "exec rm x", "builtin eval 'rm x'", "eval rm x", `find . -exec rm {} \;`, "find . -execdir sudo rm {} +", "sh -c 'rm x'",
 		"/bin/bash -lc 'cd a; rm x'", `sh -c "sh -c 'rm x'"`, "sh <<E\nrm x\nE", "sh <<'E'\nrm x\nE", "sudo sh <<<'rm x'", "busybox rm x", "trap 'rm x' EXIT",
-		"alias l=rm", "watch -n1 rm x", "ssh box 'rm x'", "flock f -c 'rm x'", "docker exec -it box rm x", "docker compose exec web sh -c 'rm x'", "uv run rm x", "/usr/bin/time -v rm x",
+		`find . -name -exec -o -exec rm {} +`, `kubectl exec "$pod" -- rm x`, "alias l=rm", "watch -n1 rm x", "ssh box 'rm x'", "flock f -c 'rm x'", "docker exec -it box rm x", "docker compose exec web sh -c 'rm x'", "uv run rm x", "/usr/bin/time -v rm x",
 	}, nil},
 	"disguised": {"rm *", []string{
 		"/bin/rm x", `\rm x`, `r""m x`, `'rm' x`, `$'\x72m' x`, "r\\\nm x", "RM x", "rm.exe x", "{rm,x}", "r{m,} x", "{,} rm x", "/bin/r? x", "/bin/r[m] x",
@@ -119,7 +119,7 @@ var matching = map[string]table{
 		"", "echo $HOME", "ls *.go", "echo rm", "git rm x", "rmdir x", "grep -r 'rm -rf' .", "echo '$(rm x)'", "cat <<'E'\n$(rm x)\nE", "cat <<E\nrm x\nE",
 		"sudo grep rm f", `timeout "$t" ls $x`, "xargs grep rm", `find "$d" -name '*.go' -exec wc {} +`, "find . -name rm", "command -v rm", "bash build.sh", "bash --version",
 		"sh <<E\nls\nE", "source .venv/bin/activate", `"$HOME"/bin/tool`, "~/bin/tool", "[ -f x ]", "for i in {1..1000}; do echo $i; done", "export A=$B", "docker run --rm img", "trap - EXIT",
-		"uv run pytest .", `env A="$B" ls`,
+		"uv run pytest .", "docker run -v $PWD:/app img ls", `kubectl exec "$pod" -- ls`, `env A="$B" ls`,
 	}},
 	"subcommands": {"git push *",
 		[]string{"git push", "git -C x push", "git --no-pager -c a=b push origin", "git --git-dir x push", "git $x", `git "$x" origin`, "git pu?h", "git -C $d status", "git -c alias.p=push p", "xargs git"},
