@@ -66,11 +66,11 @@ func appendFields(out []Field, prefix string, all []member) []Field {
 	before, after := editPair(all)
 	for i, m := range all {
 		name := prefix + label(m.name)
-		switch {
-		case i == before:
+		switch i {
+		case before:
 			text := diff(call.Text(m.value), call.Text(all[after].value), false)
 			out = append(out, Field{name + " → " + all[after].name, KindDiff, text})
-		case i == after:
+		case after:
 		default:
 			var edits [][]member
 			if prefix == "" && m.name == "edits" {

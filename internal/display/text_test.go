@@ -3,6 +3,7 @@ package display_test
 import (
 	"bytes"
 	"encoding/json"
+	"math/rand/v2"
 	"regexp"
 	"strconv"
 	"strings"
@@ -158,18 +159,7 @@ func FuzzDisplay(f *testing.F) {
 		}
 		checkSafe(t, out.String())
 
-		sides := map[bool][]string{}
-		for _, row := range display.Fields(object("old_string", a, "new_string", b))[0].Rows() {
-			if !row.Added {
-				sides[false] = append(sides[false], row.Text[2:])
-			}
-			if !row.Removed {
-				sides[true] = append(sides[true], row.Text[2:])
-			}
-		}
-		if restore(t, strings.Join(sides[false], "\n")) != a || restore(t, strings.Join(sides[true], "\n")) != b {
-			t.Fatalf("the diff of %q and %q is %v", a, b, sides)
-		}
+		checkDiff(t, a, b)
 
 		c := &call.Call{
 			Tool: a, Agent: a, Reason: a, Context: b, Paths: []string{a}, Output: json.RawMessage(b),
@@ -183,4 +173,33 @@ func FuzzDisplay(f *testing.F) {
 			t.Fatalf("masked arguments are not JSON: %s", m)
 		}
 	})
+}
+
+func TestALongDiffHoldsEveryLineOfBothSides(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	file := func() string {
+		var s strings.Builder
+		for range random.IntN(600) {
+			s.WriteString([]string{"\n", "a\n", "b\n", " \n", "+ c\n"}[random.IntN(5)])
+		}
+		return s.String()
+	}
+	for range 200 {
+		checkDiff(t, file(), file())
+	}
+}
+
+func checkDiff(t *testing.T, a, b string) {
+	sides := map[bool][]string{}
+	for _, row := range display.Fields(object("old_string", a, "new_string", b))[0].Rows() {
+		if !row.Added {
+			sides[false] = append(sides[false], row.Text[2:])
+		}
+		if !row.Removed {
+			sides[true] = append(sides[true], row.Text[2:])
+		}
+	}
+	if restore(t, strings.Join(sides[false], "\n")) != a || restore(t, strings.Join(sides[true], "\n")) != b {
+		t.Fatalf("the diff of %q and %q is %v", a, b, sides)
+	}
 }
