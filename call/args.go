@@ -51,6 +51,8 @@ func Freeze(args []byte) (json.RawMessage, error) {
 			return frozen, nil
 		case dec.StackDepth() > MaxDepth:
 			return nil, Errorf(ErrTooLarge, "the arguments nest deeper than the limit of %d levels", MaxDepth)
+		case token.Kind() == '0' && hugeNumber(token.String()):
+			return nil, Errorf(ErrTooLarge, "a number in the arguments is past the limit of %d digits or an exponent of 999", MaxName)
 		case isKey:
 			key := token.String()
 			folded := FoldKey(key)
@@ -60,6 +62,12 @@ func Freeze(args []byte) (json.RawMessage, error) {
 			seen[folded] = key
 		}
 	}
+}
+
+// hugeNumber reports whether exact arithmetic on the number could stall the gate.
+func hugeNumber(text string) bool {
+	i := strings.IndexAny(text, "eE")
+	return len(text) > MaxName || i >= 0 && len(strings.TrimLeft(text[i+1:], "+-0")) > 3
 }
 
 // FoldKey maps names that differ only in case to one value.

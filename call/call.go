@@ -112,6 +112,8 @@ type Call struct {
 	Siblings []string `json:"siblings,omitempty"`
 	// LeaseMS is how long a claim lasts unless it is repeated.
 	LeaseMS int64 `json:"lease_ms,omitzero"`
+	// Pruned is set once the arguments, result and texts have been erased.
+	Pruned bool `json:"pruned,omitzero"`
 
 	// Ledger is the gate's own bookkeeping. It is empty in calls from a server.
 	Ledger Ledger `json:"-"`

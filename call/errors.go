@@ -18,6 +18,8 @@ var (
 	// ErrUnavailable means that the gate or its database did not answer. The
 	// command may or may not have been stored; repeating it is safe.
 	ErrUnavailable = errors.New("gate unavailable")
+	// ErrClosed is the ErrUnavailable of a gate that this program has closed.
+	ErrClosed = Errorf(ErrUnavailable, "the gate is closed")
 )
 
 // An Error is a refusal with its cause in words.

@@ -22,6 +22,8 @@ const (
 	EventUnknown   = "call.unknown"
 	EventFinished  = "call.finished"
 	EventResolved  = "call.resolved"
+	// EventPruned says that the content of its subject's earlier events was erased.
+	EventPruned = "pruned"
 )
 
 // An Event is one entry of the append-only log.
@@ -59,7 +61,7 @@ type Event struct {
 
 	// Content is stored apart, under the salted hash ContentHash, so that it
 	// can be pruned while the log still verifies.
-	Content     `json:",inline"`
+	Content
 	ContentHash string `json:"content_hash,omitempty"`
 	// Pruned is set when the event had content that has been erased.
 	Pruned bool `json:"pruned,omitzero"`
@@ -156,6 +158,8 @@ func (c *Call) apply(e *Event) {
 		}
 	case EventStarted, EventReleased:
 		c.Ledger.Claim, c.LeaseMS, c.Ledger.LeaseUntil = e.Claim, e.LeaseMS, e.Time.Add(millis(e.LeaseMS))
+	case EventPruned:
+		c.Args, c.Pruned = json.RawMessage("{}"), true
 	case EventUnknown, EventFinished:
 		c.Output = e.Output
 	}

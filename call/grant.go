@@ -43,6 +43,7 @@ type Grant struct {
 	AnyConversation bool      `json:"any_conversation"`
 	By              string    `json:"by"`
 	Groups          []string  `json:"groups,omitempty"`
+	Email           string    `json:"email,omitempty"`
 	Created         time.Time `json:"created"`
 	Expires         time.Time `json:"expires"`
 	Uses            int       `json:"uses"`

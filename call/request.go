@@ -27,6 +27,9 @@ type Request struct {
 	Annotations json.RawMessage `json:"annotations,omitzero"`
 	// Paths are the files that the call touches, as the caller resolved them.
 	Paths []string `json:"paths,omitempty"`
+	// Links maps other text in the arguments to the file that it leads to on the
+	// caller's side, where that is through a link. It serves rules with path_args.
+	Links map[string]string `json:"links,omitempty"`
 	// Ask, if set, holds a call that rules or grants would allow, and says why.
 	Ask string `json:"ask,omitempty"`
 
@@ -83,8 +86,9 @@ type Claim struct {
 	// Definition, if set, is the Hash of the tool's definition now. The call is
 	// refused if that is not the one that was shown.
 	Definition string `json:"definition,omitempty"`
-	// Paths are the call's files as they resolve now, for the deny rules.
-	Paths []string `json:"paths,omitempty"`
+	// Paths and Links are those of a Request as they resolve now, for the deny rules.
+	Paths []string          `json:"paths,omitempty"`
+	Links map[string]string `json:"links,omitempty"`
 }
 
 // A Result reports how a claimed call ended.

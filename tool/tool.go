@@ -6,11 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/big"
-	"reflect"
 	"time"
-
-	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/sayso/sayso/call"
 )
@@ -57,40 +53,26 @@ func Func[In, Out any](name, description string, fn func(context.Context, In) (O
 	return Tool{
 		Name: name, Description: description, Schema: schema,
 		Run: func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
-			var in In
-			if err := Decode(args, &in); err != nil {
-				return nil, fmt.Errorf("the arguments do not fit: %w", err)
-			}
-			out, err := fn(ctx, in)
-			if err != nil {
-				return nil, err
-			}
-			result, err := Encode(out)
-			if err != nil {
-				return nil, fmt.Errorf("%w: the tool ran, but its result is not JSON: %w", ErrUnknown, err)
-			}
-			return result, nil
+			return Invoke(ctx, args, fn)
 		},
 	}
 }
 
-func schemaOf[In any]() (json.RawMessage, error) {
-	schema, err := jsonschema.For[In](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[json.Number]():     {Type: "number"},
-		reflect.TypeFor[big.Int]():            {Type: "integer"},
-		reflect.TypeFor[[]byte]():             {Types: []string{"null", "string"}, ContentEncoding: "base64"},
-		reflect.TypeFor[json.RawMessage](): {},
-	}})
+// Invoke calls a typed function with JSON arguments, and returns its result as JSON.
+func Invoke[In, Out any](ctx context.Context, args json.RawMessage, fn func(context.Context, In) (Out, error)) (json.RawMessage, error) {
+	var in In
+	if err := Decode(args, &in); err != nil {
+		return nil, fmt.Errorf("the arguments do not fit: %w", err)
+	}
+	out, err := fn(ctx, in)
 	if err != nil {
 		return nil, err
 	}
-	if len(schema.Types) == 2 && schema.Types[0] == "null" { // a pointer
-		schema.Type, schema.Types = schema.Types[1], nil
+	result, err := Encode(out)
+	if err != nil {
+		return Encode("it ran, but its result is not JSON: " + err.Error())
 	}
-	if schema.Type != "object" {
-		return nil, fmt.Errorf("the input must be a struct or a map, not %s", reflect.TypeFor[In]())
-	}
-	return json.Marshal(schema)
+	return result, nil
 }
 
 type callIDKey struct{}

@@ -1,0 +1,202 @@
+package policy
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"cel.dev/cel-go/cel"
+
+	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/paths"
+	"github.com/sayso/sayso/internal/shell"
+	"github.com/sayso/sayso/internal/suggest"
+)
+
+const defaultTimeout = Timeout(24 * time.Hour)
+
+// A Set is a checked Config, ready to judge calls. It never changes.
+type Set struct {
+	config   Config
+	text     []byte
+	hash     string
+	rules    []*rule
+	fallback *rule
+}
+
+type rule struct {
+	Rule
+	when     cel.Program
+	commands []*shell.Pattern
+	paths    []*paths.Glob
+}
+
+// New checks and compiles a Config. A mistake is an [*Error].
+func New(config Config) (*Set, error) {
+	text, err := json.Marshal(config)
+	if err != nil {
+		return nil, err
+	}
+	sum := sha256.Sum256(text)
+	s := &Set{text: text, hash: hex.EncodeToString(sum[:16])}
+	// A private copy, so that the caller cannot change the rules under their hash.
+	if err := json.Unmarshal(text, &s.config); err != nil {
+		return nil, err
+	}
+	if err := checkReviewers(config.Reviewers); err != nil {
+		return nil, err
+	}
+	names := map[string]bool{"default": true}
+	for i, r := range s.config.Rules {
+		at := fmt.Sprintf("rules[%d]", i)
+		r.Name = cmp.Or(r.Name, fmt.Sprintf("rule %d", i+1))
+		if names[r.Name] {
+			return nil, &Error{at + ".name", fmt.Sprintf("the name %q is taken", r.Name)}
+		}
+		names[r.Name] = true
+		if err := checkSelection(at, config.Rules[i]); err != nil {
+			return nil, err
+		}
+		compiled, err := compile(at, r)
+		if err != nil {
+			return nil, err
+		}
+		s.rules = append(s.rules, compiled)
+	}
+	d := s.config.Default
+	if d.selects() || d.Name != "" || d.PathArgs != nil {
+		return nil, &Error{"default", "the default is for calls that no rule matches; it takes no name, tools, when, commands or paths"}
+	}
+	d.Name, d.Action = "default", cmp.Or(d.Action, Ask)
+	if s.fallback, err = compile("default", d); err != nil {
+		return nil, err
+	}
+	if len(config.Reviewers) > 0 {
+		return s, s.SatisfiableBy(config.Reviewers)
+	}
+	return s, nil
+}
+
+// Hash identifies the rules and reviewers.
+func (s *Set) Hash() string { return s.hash }
+
+// MarshalJSON returns the Config that the set was made from.
+func (s *Set) MarshalJSON() ([]byte, error) { return s.text, nil }
+
+// Reviewers returns the listed reviewers. Treat them as read-only.
+func (s *Set) Reviewers() []Reviewer { return s.config.Reviewers }
+
+// Reviewer returns the listed reviewer of that name.
+func (s *Set) Reviewer(name string) (Reviewer, bool) {
+	i := slices.IndexFunc(s.config.Reviewers, func(r Reviewer) bool { return r.Name == name })
+	if i < 0 {
+		return Reviewer{}, false
+	}
+	return s.config.Reviewers[i], true
+}
+
+// Naming returns the rules that can apply to a tool, and the default, with
+// their names filled in.
+func (s *Set) Naming(tool string) (rules []Rule, fallback Rule) {
+	for _, r := range s.rules {
+		if r.names(tool) {
+			rules = append(rules, r.Rule)
+		}
+	}
+	return rules, s.fallback.Rule
+}
+
+// NamesPathArgs reports whether a rule has path_args, and so needs a call's Links.
+func (s *Set) NamesPathArgs() bool {
+	return slices.ContainsFunc(s.rules, func(r *rule) bool { return len(r.PathArgs) > 0 })
+}
+
+func (r Rule) selects() bool {
+	return len(r.Tools) > 0 || r.When != "" || len(r.Commands) > 0 || len(r.Paths) > 0
+}
+
+func checkSelection(at string, r Rule) error {
+	// An empty list would silently widen the rule.
+	for key, list := range map[string][]string{"tools": r.Tools, "commands": r.Commands, "paths": r.Paths, "reviewers": r.Reviewers} {
+		if list != nil && len(list) == 0 {
+			return &Error{at + "." + key, "the list is empty; fill it or leave it out"}
+		}
+	}
+	asks := len(r.Reviewers)+len(r.EscalateTo)+len(r.Channels) > 0 ||
+		r.Approvals != 0 || r.ExcludeRequester || r.Timeout != 0 || r.OnTimeout != ""
+	switch {
+	case !r.selects():
+		return &Error{at, `the rule selects no calls; give it tools, when, commands or paths (tools: ["*"] is every tool)`}
+	case r.Action == "":
+		return &Error{at, "the rule has no action; use allow, ask or deny"}
+	case asks && (r.Action == Allow || r.Action == Deny):
+		return &Error{at + ".action", fmt.Sprintf("a rule with reviewers, approvals, a timeout or channels must ask, not %s", r.Action)}
+	case len(r.PathArgs) > 0 && len(r.Paths) == 0:
+		return &Error{at + ".path_args", "path_args needs paths"}
+	}
+	return nil
+}
+
+func compile(at string, r Rule) (*rule, error) {
+	fail := func(key, format string, args ...any) (*rule, error) {
+		return nil, &Error{at + "." + key, fmt.Sprintf(format, args...)}
+	}
+	switch {
+	case r.Action != Allow && r.Action != Ask && r.Action != Deny:
+		return fail("action", "unknown action %q; %s", r.Action, suggest.Hint(r.Action, Allow, Ask, Deny))
+	case !slices.Contains([]call.OnTimeout{"", call.Deny, call.Abort, call.Escalate}, r.OnTimeout):
+		return fail("on_timeout", "unknown choice %q; %s", r.OnTimeout, suggest.Hint(r.OnTimeout, call.Deny, call.Escalate, call.Abort))
+	case r.Approvals < 0:
+		return fail("approvals", "approvals must be 1 or more")
+	case r.OnTimeout == call.Escalate && len(r.EscalateTo) == 0:
+		return fail("on_timeout", "escalate needs escalate_to")
+	case r.OnTimeout != call.Escalate && len(r.EscalateTo) > 0:
+		return fail("escalate_to", "escalate_to needs on_timeout: escalate")
+	case r.OnTimeout != "" && r.Timeout == Never:
+		return fail("on_timeout", "on_timeout cannot happen with timeout: never")
+	}
+	c := &rule{Rule: r}
+	for i, glob := range r.Tools {
+		if _, err := path.Match(glob, ""); err != nil || strings.TrimSpace(glob) == "" {
+			return fail(fmt.Sprintf("tools[%d]", i), "%q is not a tool name or pattern", glob)
+		}
+	}
+	for i, text := range r.Commands {
+		pattern, err := shell.Compile(text)
+		if err != nil {
+			return fail(fmt.Sprintf("commands[%d]", i), "%v", err)
+		}
+		c.commands = append(c.commands, pattern)
+	}
+	for i, text := range r.Paths {
+		glob, err := paths.Compile(text)
+		if err != nil {
+			return fail(fmt.Sprintf("paths[%d]", i), "%v", err)
+		}
+		c.paths = append(c.paths, glob)
+	}
+	if r.When != "" {
+		var err error
+		if c.when, err = compileCondition(r.When); err != nil {
+			return fail("when", "%v", err)
+		}
+	}
+	return c, nil
+}
+
+func (r *rule) need() call.Need {
+	n := call.Need{
+		Rule: r.Name, Reviewers: r.Reviewers, Approvals: max(r.Approvals, 1), ExcludeRequester: r.ExcludeRequester,
+		OnTimeout: r.OnTimeout, EscalateTo: r.EscalateTo, Channels: r.Channels,
+	}
+	if r.Timeout != Never {
+		n.TimeoutMS = max(time.Duration(cmp.Or(r.Timeout, defaultTimeout)).Milliseconds(), 1)
+	}
+	return n
+}

@@ -1,0 +1,273 @@
+package policy
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/paths"
+	"github.com/sayso/sayso/internal/shell"
+	"github.com/sayso/sayso/tool"
+)
+
+// An Input is a call as the rules see it.
+type Input struct {
+	Tool             string
+	Args             json.RawMessage
+	Agent, Requester string
+	Scope            string
+	// Paths, Links and Question are as in [call.Request].
+	Paths    []string
+	Links    map[string]string
+	Question bool
+	// Decoded, if set, is Args decoded with json.Number, and spares doing it again.
+	Decoded map[string]any
+}
+
+// A Match is a rule that applies to a call.
+type Match struct {
+	Rule   string `json:"rule"`
+	Action Action `json:"action"`
+	Why    string `json:"why"`
+}
+
+// A Judgement is what the rules say about a call.
+type Judgement struct {
+	call.Verdict
+	// Matches lists every rule that applies, also those that lose.
+	Matches []Match
+	// Specific is set when a commands or paths pattern allows the call.
+	Specific bool
+}
+
+// Judge applies the rules to a call.
+func (s *Set) Judge(in Input) Judgement {
+	c := &candidate{Input: in}
+	var j Judgement
+	var matched, allowingCommands []*rule
+	var notes []string
+	named := false
+	for _, r := range s.rules {
+		if !r.names(in.Tool) {
+			continue
+		}
+		named = true
+		why, ok := r.match(c)
+		switch {
+		case !ok && why != "":
+			notes = append(notes, quoteRule(r.Name)+" does not apply: "+why)
+		case !ok:
+		case r.Action == Allow && len(r.commands) > 0:
+			allowingCommands = append(allowingCommands, r)
+		default:
+			matched, j.Matches = append(matched, r), append(j.Matches, Match{r.Name, r.Action, why})
+		}
+	}
+	for _, r := range c.allowedBy(allowingCommands) {
+		matched, j.Matches = append(matched, r), append(j.Matches, Match{r.Name, Allow, "its commands are allowed"})
+	}
+
+	action := Allow
+	for _, stricter := range []Action{Ask, Deny} {
+		if slices.ContainsFunc(matched, func(r *rule) bool { return r.Action == stricter }) {
+			action = stricter
+		}
+	}
+	var reasons []string
+	for i, r := range matched {
+		if r.Action != action {
+			continue
+		}
+		j.Rules = append(j.Rules, r.Name)
+		reasons = append(reasons, fmt.Sprintf("%s %s: %s", quoteRule(r.Name), verbs[action], j.Matches[i].Why))
+		if action == Ask {
+			j.Needs = append(j.Needs, r.need())
+		}
+		j.Specific = j.Specific || action == Allow && len(r.commands)+len(r.paths) > 0
+	}
+	if len(matched) == 0 {
+		action, j.Rules, reasons = s.fallback.Action, []string{s.fallback.Name}, []string{"no rule names this tool"}
+		if named {
+			reasons[0] = "no rule matches this call"
+		}
+		reasons[0] += ", and the default " + verbs[action]
+		if action == Ask {
+			j.Needs = []call.Need{s.fallback.need()}
+		}
+	}
+	if action != Allow {
+		reasons = append(reasons, notes...)
+	}
+	j.State, j.Reason = states[action], strings.Join(reasons, "; ")
+	if action != Ask {
+		j.Cause = call.ByRule
+	}
+	if in.Question && (action == Allow || len(matched) == 0) {
+		j.Verdict, j.Specific = s.Hold(call.Verdict{State: call.Approved}, "the agent asks for approval"), false
+	}
+	return j
+}
+
+// Hold makes a verdict ask, for a reason of the gate's own, unless it denies.
+// An allowed call then waits for whomever the default names.
+func (s *Set) Hold(v call.Verdict, reason string) call.Verdict {
+	switch v.State {
+	case call.Approved:
+		return call.Verdict{State: call.Pending, Reason: reason, Rules: []string{s.fallback.Name}, Needs: []call.Need{s.fallback.need()}}
+	case call.Pending:
+		v.Reason = reason + "; " + v.Reason
+	default:
+	}
+	return v
+}
+
+var (
+	verbs  = map[Action]string{Allow: "allows", Ask: "asks", Deny: "denies"}
+	states = map[Action]call.State{Allow: call.Approved, Ask: call.Pending, Deny: call.Denied}
+)
+
+func quoteRule(name string) string {
+	if number, ok := strings.CutPrefix(name, "rule "); ok && strings.Trim(number, "0123456789") == "" {
+		return name
+	}
+	return "rule " + strconv.Quote(name)
+}
+
+func (r *rule) names(tool string) bool {
+	// A slash is no boundary in a tool's name, as it is to path.Match.
+	flat := func(s string) string { return strings.ReplaceAll(s, "/", "\x00") }
+	return len(r.Tools) == 0 || slices.ContainsFunc(r.Tools, func(glob string) bool {
+		ok, _ := path.Match(flat(glob), flat(tool)) // compile checked the pattern
+		return ok || glob == tool
+	})
+}
+
+// match checks all but the commands of an allow rule, which are judged together
+// with other rules'. Beside false, why is set only if the condition failed to evaluate.
+func (r *rule) match(c *candidate) (why string, ok bool) {
+	var parts []string
+	if len(r.commands) > 0 && r.Action != Allow {
+		i := slices.IndexFunc(r.commands, func(p *shell.Pattern) bool { return c.script() != nil && c.script().Matches(p) })
+		if i < 0 {
+			return "", false
+		}
+		parts = append(parts, "the command may run "+strconv.Quote(r.Commands[i]))
+	}
+	if len(r.paths) > 0 {
+		why, ok := r.matchPaths(c)
+		if !ok {
+			return "", false
+		}
+		parts = append(parts, why)
+	}
+	if r.when != nil {
+		holds, err := evalCondition(r.when, c.vars())
+		switch {
+		case err != nil:
+			parts = append(parts, fmt.Sprintf("its condition (%s) cannot be evaluated: %.200v", r.When, err))
+			if r.Action == Allow {
+				return parts[len(parts)-1], false
+			}
+		case !holds:
+			return "", false
+		default:
+			parts = append(parts, r.When)
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", and "), "it names this tool"), true
+}
+
+func (r *rule) matchPaths(c *candidate) (why string, ok bool) {
+	resolved, written := c.files(r.PathArgs)
+	if r.Action == Allow {
+		outside := func(file string) bool {
+			return !slices.ContainsFunc(r.paths, func(g *paths.Glob) bool { return g.Covers(c.Scope, file) })
+		}
+		// The paths that a command touches cannot be told from its arguments.
+		isShell := len(r.commands) == 0 && c.script() != nil
+		return "its paths are allowed", !isShell && len(resolved) > 0 && !slices.ContainsFunc(resolved, outside)
+	}
+	for _, file := range slices.Concat(resolved, written) {
+		if i := slices.IndexFunc(r.paths, func(g *paths.Glob) bool { return g.Touches(c.Scope, file) }); i >= 0 {
+			return fmt.Sprintf("%.300q is under %q", file, r.Paths[i]), true
+		}
+	}
+	return "", false
+}
+
+// A candidate parses each part of a call once, and only if a rule looks at it.
+type candidate struct {
+	Input
+	variables map[string]any
+	command   *shell.Script
+	parsed    bool
+	found     map[string][2][]string // by path_args
+}
+
+func (c *candidate) args() map[string]any {
+	if c.Decoded == nil && (tool.Decode(c.Args, &c.Decoded) != nil || c.Decoded == nil) {
+		c.Decoded = map[string]any{} // conditions then fail safe
+	}
+	return c.Decoded
+}
+
+func (c *candidate) vars() map[string]any {
+	if c.variables == nil {
+		c.variables = map[string]any{"tool": c.Tool, "args": exact{}.NativeToValue(c.args()), "agent": c.Agent, "requester": c.Requester}
+	}
+	return c.variables
+}
+
+func (c *candidate) script() *shell.Script {
+	if !c.parsed {
+		c.command, c.parsed = shell.OfCall(c.Tool, c.args()), true
+	}
+	return c.command
+}
+
+// allowedBy returns the rules that together allow every command of the call.
+func (c *candidate) allowedBy(rules []*rule) []*rule {
+	if len(rules) == 0 || c.script() == nil {
+		return nil
+	}
+	var all []*shell.Pattern
+	for _, r := range rules {
+		all = append(all, r.commands...)
+	}
+	if !c.script().AllowedBy(all) {
+		return nil
+	}
+	return slices.DeleteFunc(rules, func(r *rule) bool { return !slices.ContainsFunc(r.commands, c.script().Matches) })
+}
+
+// files returns the call's paths as the caller resolved them, and as written.
+func (c *candidate) files(extra []string) (resolved, written []string) {
+	key := strings.Join(extra, "\x00")
+	if found, ok := c.found[key]; ok {
+		return found[0], found[1]
+	}
+	usual := map[string]bool{}
+	if len(c.Paths) > 0 {
+		resolved = slices.Clone(c.Paths)
+		for _, name := range paths.Named(c.args(), nil) {
+			usual[name] = true
+		}
+	}
+	for _, name := range paths.Named(c.args(), extra) {
+		lexical := paths.Lexical(c.Scope, name)
+		written = append(written, lexical)
+		if !usual[name] {
+			resolved = append(resolved, cmp.Or(c.Links[name], lexical))
+		}
+	}
+	if c.found == nil {
+		c.found = map[string][2][]string{}
+	}
+	c.found[key] = [2][]string{resolved, written}
+	return resolved, written
+}
