@@ -1,0 +1,130 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/policy"
+)
+
+// command commits one step, and returns the call or the step's refusal.
+func (g *Gate) command(ctx context.Context, fn func(tx *Tx) (c *call.Call, refusal, err error)) (*call.Call, error) {
+	var c *call.Call
+	err := Update(ctx, g, func(tx *Tx) (err error) {
+		c, tx.refusal, err = fn(tx)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Claim starts an approved call, or renews the lease of the same claim. Only
+// the caller whose claim comes back running may run the tool.
+func (g *Gate) Claim(ctx context.Context, id string, claim call.Claim) (*call.Call, error) {
+	return g.command(ctx, func(tx *Tx) (c *call.Call, refusal, err error) {
+		if err := tx.ownCall(id, "claim a call"); err != nil {
+			return nil, nil, err
+		}
+		return tx.Claim(id, claim)
+	})
+}
+
+// ownCall keeps a thread's owner from posing as the thread's tools.
+func (tx *Tx) ownCall(id, what string) error {
+	if err := tx.require(what, call.Agent); err != nil {
+		return err
+	}
+	c, err := tx.Call(id)
+	if err == nil && c.Thread != "" {
+		return call.Errorf(call.ErrForbidden, "call %s is run by its thread", id)
+	}
+	return err
+}
+
+// Claim is the step of [Gate.Claim].
+func (tx *Tx) Claim(id string, claim call.Claim) (c *call.Call, refusal, err error) {
+	if claim.Claim == "" {
+		return nil, nil, call.Errorf(call.ErrInvalid, "the claim is missing; make up a random id")
+	}
+	if err := cmp.Or(checkText(call.MaxName, "the claim", claim.Claim), checkPaths(claim.Paths, claim.Links)); err != nil {
+		return nil, nil, err
+	}
+	it, err := tx.callItem(id)
+	if err != nil {
+		return nil, nil, err
+	}
+	start := call.Start{By: tx.who, Claim: claim, Lease: tx.lease}
+	c, isNew := it.call, it.read.call == nil
+	if rules := tx.Rules(); c.State == call.Approved && !isNew && (rules.Hash() != c.RuleSet || len(claim.Paths)+len(claim.Links) > 0) {
+		in := inputOf(c)
+		if in.Links = claim.Links; len(claim.Paths) > 0 {
+			in.Paths = claim.Paths
+		}
+		start.Recheck = rules.Judge(in).Verdict
+	}
+	refusal, err = tx.step(it, start)
+	return it.call, refusal, err
+}
+
+func inputOf(c *call.Call) policy.Input {
+	return policy.Input{
+		Tool: c.Tool, Args: c.Args, Agent: c.Agent, Requester: c.Requester, Scope: c.Scope, Paths: c.Paths, Question: c.Ledger.Question,
+	}
+}
+
+// Report stores the result of the claim that started a call. It also settles a
+// call that became unknown meanwhile.
+func (g *Gate) Report(ctx context.Context, id string, result call.Result) (*call.Call, error) {
+	return g.command(ctx, func(tx *Tx) (c *call.Call, refusal, err error) {
+		if err := tx.ownCall(id, "report a result"); err != nil {
+			return nil, nil, err
+		}
+		return tx.Report(id, result)
+	})
+}
+
+// Report is the step of [Gate.Report].
+func (tx *Tx) Report(id string, result call.Result) (c *call.Call, refusal, err error) {
+	if result.Output, err = freezeOutput(result.Output); err != nil {
+		return nil, nil, err
+	}
+	it, err := tx.callItem(id)
+	if err != nil {
+		return nil, nil, err
+	}
+	refusal, err = tx.step(it, call.Finish{By: tx.who, Result: result})
+	if refusal == nil && it.call.Ledger.Join && it.record.Holder == "" && !result.Unknown {
+		it.record.Held, it.dirty = delivered, true // whoever ran it has its result
+	}
+	return it.call, refusal, err
+}
+
+func freezeOutput(output []byte) (json.RawMessage, error) {
+	if len(output) == 0 {
+		return nil, nil
+	}
+	if len(output) > call.MaxOutput {
+		return nil, call.Errorf(call.ErrTooLarge, "the output is %d bytes; the limit is 16 MiB", len(output))
+	}
+	frozen, err := jsontext.AppendFormat(nil, output, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return nil, call.Errorf(call.ErrInvalid, "the output is not valid JSON: %v", err)
+	}
+	return frozen, nil
+}
+
+// Cancel withdraws a call. One that has started becomes unknown.
+func (g *Gate) Cancel(ctx context.Context, id, comment string) (*call.Call, error) {
+	if err := cmp.Or(g.require("cancel a call", call.Agent, call.Reviewer, call.Admin), checkText(call.MaxText, "the comment", comment)); err != nil {
+		return nil, err
+	}
+	return g.command(ctx, func(tx *Tx) (c *call.Call, refusal, err error) {
+		return tx.Step(id, call.Cancel{By: tx.who, Comment: comment})
+	})
+}

@@ -1,0 +1,136 @@
+package sayso
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/schema"
+	"github.com/sayso/sayso/tool"
+)
+
+// What a wrapped function's [*Error] matches, with errors.Is.
+var (
+	// ErrDenied: a person or a rule said no. The function did not run.
+	ErrDenied = errors.New("denied")
+	// ErrExpired: nobody answered in time. The function did not run.
+	ErrExpired = errors.New("expired")
+	// ErrCancelled: the request was withdrawn. The function did not run.
+	ErrCancelled = errors.New("cancelled")
+	// ErrPending: there is no outcome yet. Call again with the same key.
+	ErrPending = errors.New("pending")
+	// ErrFailed: the function returned an error in an earlier attempt, or panicked.
+	ErrFailed = errors.New("failed")
+	// ErrUnknown: the function started, and may or may not have had its effect.
+	// It will not be started again; a person must check, and resolve the call.
+	ErrUnknown = tool.ErrUnknown
+)
+
+// An Error says why a wrapped function has no result, in words fit for a model.
+type Error struct{ Call *call.Call }
+
+func (e *Error) Error() string { return e.Call.Outcome() }
+
+// Unwrap returns the Err value for the call's state.
+func (e *Error) Unwrap() error {
+	return cmp.Or(map[call.State]error{
+		call.Denied: ErrDenied, call.Expired: ErrExpired, call.Cancelled: ErrCancelled, call.Failed: ErrFailed, call.Unknown: ErrUnknown,
+	}[e.Call.State], ErrPending)
+}
+
+// CallOptions describe one call of a wrapped function; see [With].
+type CallOptions struct {
+	// Key names the call among those of its function, such as "order-A7".
+	// Calling again with it, also after a restart, runs the function once or
+	// returns the stored outcome.
+	Key string
+	// NoWait returns ErrPending in place of waiting for people. It needs a Key.
+	NoWait bool
+	// Conversation bounds the repeat guard. The default is one for the process.
+	Conversation string
+	// Requester is the person whom the call acts for.
+	Requester string
+	// Context tells the reviewer what the user wanted.
+	Context string
+}
+
+type optionsKey struct{}
+
+// With returns a context that gives its options to wrapped functions.
+func With(ctx context.Context, opts CallOptions) context.Context {
+	return context.WithValue(ctx, optionsKey{}, opts)
+}
+
+var processConversation = sync.OnceValue(rand.Text)
+
+// Wrap returns fn behind the gate, as the tool called name. In must be a struct
+// or a map. fn gets what the reviewer saw: the input after a trip through JSON,
+// with any edit. [tool.CallID] gives it an idempotency key.
+func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
+	inputSchema := fittingSchema[In](tool.Func(name, "", fn).Schema)
+	return func(ctx context.Context, in In) (out Out, err error) {
+		opts, _ := ctx.Value(optionsKey{}).(CallOptions)
+		a := Attempt{Request: call.Request{
+			Tool: name, Schema: inputSchema, Requester: opts.Requester, Context: opts.Context,
+			Conversation: cmp.Or(opts.Conversation, processConversation()),
+		}}
+		if a.Request.Args, err = tool.Encode(in); err != nil {
+			return out, call.Errorf(call.ErrInvalid, "the input of %s is not JSON: %v", name, err)
+		}
+		if opts.Key != "" {
+			a.Request.Key = name + "/" + opts.Key
+		}
+		if opts.NoWait {
+			if a.Wait = NoWait; opts.Key == "" {
+				return out, call.Errorf(call.ErrInvalid, "NoWait needs a Key, to find the call again")
+			}
+		}
+		ran, fnErr := false, error(nil)
+		a.Tool = func(ctx context.Context, c *call.Call) (json.RawMessage, error) {
+			opts.Key, opts.NoWait = "", false // they are not for the calls that fn makes
+			return tool.Invoke(With(ctx, opts), c.Args, func(ctx context.Context, in In) (Out, error) {
+				out, fnErr = fn(ctx, in)
+				ran = true
+				return out, fnErr
+			})
+		}
+		c, err := Run(ctx, gate, a)
+		switch {
+		case err != nil:
+			return out, errors.Join(err, fnErr)
+		case ran && c.State != call.Unknown:
+			return out, fnErr
+		case c.State != call.Succeeded && fnErr != nil:
+			return out, fmt.Errorf("%w (%w)", &Error{c}, fnErr)
+		case c.State != call.Succeeded:
+			return out, &Error{c}
+		case c.Pruned:
+			return out, call.Errorf(call.ErrNotFound, "%s ran as call %s, but its result has been pruned", name, c.ID)
+		case len(c.Output) > 0:
+			if err := tool.Decode(c.Output, &out); err != nil {
+				return out, fmt.Errorf("%s ran as call %s, but its stored result does not fit: %w", name, c.ID, err)
+			}
+		}
+		return out, nil
+	}
+}
+
+// fittingSchema drops a derived schema that In's own encoding does not fit, as
+// with a ",string" tag. Edits are then checked only when they are decoded.
+func fittingSchema[In any](derived json.RawMessage) json.RawMessage {
+	var zero In
+	var args map[string]any
+	compiled, err := schema.Compile(derived)
+	if err != nil {
+		return nil
+	}
+	if text, err := tool.Encode(zero); err == nil && tool.Decode(text, &args) == nil && args != nil && compiled.Check(args) != nil {
+		return nil
+	}
+	return derived
+}
