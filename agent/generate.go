@@ -1,0 +1,177 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	stdjson "encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/locate"
+	"github.com/sayso/sayso/model"
+)
+
+const (
+	mostCallsInTurn = 128
+	// contextBytes is how much of the user's message each call shows its reviewer.
+	contextBytes = 1000
+)
+
+// takeTurn asks the model, then stores its turn and submits its calls in one commit.
+func (d *driver) takeTurn(ctx context.Context) error {
+	p, err := prompts.Load(ctx, d.gate, d.state.Prompt)
+	if err != nil {
+		return err
+	}
+	before, at := d.view.turn, d.state.events
+	req := &model.Request{System: p.System, Tools: p.Tools, Messages: slices.Clip(d.state.messages)}
+	if len(before.Slots) > 0 {
+		req.Messages = append(req.Messages, model.Message{Turn: before.withArgs()}, model.Message{Results: before.results()})
+	}
+	if d.config.OnText != nil {
+		req.OnText = func(text string) { d.config.OnText(d.thread, text) }
+	}
+	stored := storedTurn{Told: before.told()}
+	var proposals []*gate.Proposal
+	failure := d.interruptible(ctx, func(ctx context.Context) (err error) {
+		if stored.Turn, err = d.generate(ctx, req); err == nil {
+			stored.Slots, proposals, err = d.propose(ctx, p, stored.Turn.Calls)
+		}
+		return err
+	})
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if errors.Is(failure, errShutDown) || errors.Is(failure, call.ErrUnavailable) {
+		return failure
+	}
+	store := func(w *work) error {
+		if w.record.Holder != d.holder || w.state.events != at {
+			return errFenced
+		}
+		defer w.tx.For(w.owner())()
+		if failure != nil {
+			return w.appendText(eventFailed, clip(failure.Error(), 2000))
+		}
+		return w.appendTurn(stored, proposals)
+	}
+	if err = d.commit(ctx, d.load, store); errors.Is(err, call.ErrTooMany) {
+		failure = err
+		err = d.commit(ctx, d.load, store)
+	}
+	return err
+}
+
+func (d *driver) generate(ctx context.Context, req *model.Request) (t model.Turn, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("the model panicked: %v", p)
+		}
+	}()
+	reply, err := d.config.Model.Generate(ctx, req)
+	switch {
+	case err != nil:
+		return t, fmt.Errorf("the model failed: %v", err) //nolint:errorlint // its errors must not pass for the gate's
+	case reply.Stop == model.CutOff:
+		return t, fmt.Errorf("the model's reply was cut off (%s), so nothing in it was run", cmp.Or(reply.Detail, "out of tokens"))
+	case reply.Stop == model.Paused:
+		t = *reply
+		t.Calls = nil
+		return t, nil
+	case reply.Stop != model.Complete:
+		return t, fmt.Errorf("the model declined to go on (%s), so nothing was run", cmp.Or(reply.Detail, string(reply.Stop)))
+	}
+	return *reply, nil
+}
+
+// propose checks each call of a turn. What is invalid gets its result here, and
+// never reaches a person.
+func (d *driver) propose(ctx context.Context, p *prompt, calls []model.ToolCall) ([]slot, []*gate.Proposal, error) {
+	slots := make([]slot, len(calls))
+	var proposals []*gate.Proposal
+	for i, asked := range calls {
+		var proposal *gate.Proposal
+		var err error
+		switch {
+		case i >= mostCallsInTurn:
+			err = call.Errorf(call.ErrTooLarge, "one turn can make at most %d calls", mostCallsInTurn)
+		case asked.Name == AskUser:
+			slots[i].Question, err = question(asked.Args)
+		case !slices.ContainsFunc(p.Tools, func(t model.Tool) bool { return t.Name == asked.Name }):
+			err = call.Errorf(call.ErrInvalid, "there is no such tool")
+		default:
+			if proposal, err = d.prepare(ctx, asked); err == nil {
+				proposals = append(proposals, proposal)
+			}
+		}
+		if errors.Is(err, call.ErrInvalid) || errors.Is(err, call.ErrTooLarge) {
+			slots[i].Invalid = fmt.Sprintf("invalid call: %v; %s was not executed", err, clip(asked.Name, 128))
+		} else if err != nil {
+			return nil, nil, err
+		}
+	}
+	return slots, proposals, nil
+}
+
+func question(args string) (string, error) {
+	var q struct {
+		Message string `json:"message"`
+	}
+	if json.Unmarshal([]byte(args), &q) != nil || strings.TrimSpace(q.Message) == "" {
+		return "", call.Errorf(call.ErrInvalid, `the arguments must be {"message": "your question"}`)
+	}
+	return q.Message, nil
+}
+
+func (d *driver) prepare(ctx context.Context, asked model.ToolCall) (*gate.Proposal, error) {
+	t, found, err := d.lookup(ctx, asked.Name)
+	if err != nil {
+		return nil, fmt.Errorf("list the tools: %v", err) //nolint:errorlint // its errors must not pass for the gate's
+	}
+	if !found {
+		return nil, call.Errorf(call.ErrInvalid, "the tool is no longer available")
+	}
+	req := call.Request{
+		Tool: t.Name, Args: []byte(asked.Args), Scope: t.Scope, Schema: t.Schema, Description: t.Description, Annotations: t.Annotations,
+		Conversation: d.thread, Thread: d.thread, Epoch: d.state.epoch, Question: t.Name == AskManager,
+		Requester: d.state.Requester, Context: clip(d.state.request, contextBytes),
+	}
+	req.Paths, req.Links = d.locate(req.Args)
+	return gate.Prepare(ctx, d.gate.As(d.owner), req)
+}
+
+// locate resolves a call's paths against this process's working folder.
+func (d *driver) locate(args stdjson.RawMessage) (paths []string, links map[string]string) {
+	return locate.Resolve(d.folder, locate.Decode(args), d.gate.Rules().NamesPathArgs())
+}
+
+func (w *work) appendTurn(t storedTurn, proposals []*gate.Proposal) error {
+	calls, err := w.tx.Submit(proposals...)
+	if err != nil {
+		return err
+	}
+	t.Slots, t.Turn.Calls = slices.Clone(t.Slots), slices.Clone(t.Turn.Calls)
+	for i, s := range t.Slots {
+		if s.Invalid == "" && s.Question == "" {
+			t.Slots[i].Call, t.Turn.Calls[i].Args, calls = calls[0].ID, "", calls[1:]
+		}
+	}
+	value, err := json.Marshal(&t, verbatim)
+	if err != nil {
+		return w.appendText(eventFailed, "the model's turn is not JSON: "+err.Error())
+	}
+	return w.append(call.Event{Type: eventTurn, Content: call.Content{Value: value}})
+}
+
+func clip(text string, bytes int) string {
+	if len(text) <= bytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:bytes], "") + "…"
+}
