@@ -17,7 +17,7 @@ func (a *adapter) params(req *model.Request, tools *wire.Tools) (sdk.MessageNewP
 	// One breakpoint follows the end of the thread. The other, after tools and
 	// system prompt, lets a new thread reuse what all threads share.
 	cache := sdk.NewCacheControlEphemeralParam()
-	p := sdk.MessageNewParams{Model: sdk.Model(a.model), MaxTokens: int64(a.maxTokens), CacheControl: cache}
+	p := sdk.MessageNewParams{Model: a.model, MaxTokens: int64(a.maxTokens), CacheControl: cache}
 	for _, t := range tools.List {
 		tool := &sdk.ToolParam{Name: t.Name, InputSchema: param.Override[sdk.ToolInputSchemaParam](t.Schema)}
 		if t.Description != "" {

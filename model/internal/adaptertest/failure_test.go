@@ -136,14 +136,14 @@ func TestErrorsNameTheCauseButNotTheKey(t *testing.T) {
 				_, _ = fmt.Fprint(w, "<h1>\x1b[2JSign in, sk-wrong-secret\n"+strings.Repeat("x", 1<<20))
 			}
 		}
-		errs := []error{th.fails(string(p)+": ", "401", "incorrect API key", th.server.URL)}
+		errs := []string{th.fails(string(p)+": ", "401", "incorrect API key", th.server.URL)}
 		th.server.Fail(page(403), page(200), func(w http.ResponseWriter, _ *http.Request, _ []byte) {
 			w.Header().Set("Content-Type", "text/event-stream")
 			_, _ = fmt.Fprint(w, "event: error\n"+`data: {"type":"error","error":{"message":"no credit on sk-wrong-secret"}}`+"\n\n")
 		})
 		errs = append(errs, th.fails("403", "Sign in"), th.fails("not an event stream"), th.fails("no credit"))
-		for _, err := range errs {
-			if text := fmt.Sprintf("%v", err); strings.Contains(text, "secret") || strings.ContainsAny(text, "\x1b\n") || len(text) > 1000 || errors.Unwrap(err) != nil {
+		for _, text := range errs {
+			if strings.Contains(text, "secret") || strings.ContainsAny(text, "\x1b\n") || len(text) > 1000 {
 				t.Errorf("unsafe error %q", text)
 			}
 		}

@@ -3,6 +3,7 @@ package adaptertest
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -118,7 +119,8 @@ func (th *thread) say(text string) {
 	th.req.Messages = append(th.req.Messages, model.Message{User: text})
 }
 
-func (th *thread) fails(want ...string) error {
+// fails expects an error with all the given words, and returns its text.
+func (th *thread) fails(want ...string) string {
 	th.t.Helper()
 	turn, err := th.try(th.t.Context())
 	if err == nil {
@@ -129,7 +131,10 @@ func (th *thread) fails(want ...string) error {
 			th.t.Errorf("error %q lacks %q", err, w)
 		}
 	}
-	return err
+	if inner := errors.Unwrap(err); inner != nil {
+		th.t.Errorf("the error wraps a %T, which may hold the key", inner)
+	}
+	return err.Error()
 }
 
 func (th *thread) last() modelserver.Request {
