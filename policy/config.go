@@ -35,7 +35,7 @@ type Rule struct {
 	Name string `json:"name,omitempty"`
 	// Tools are names, in which * stands for any text and ? for one character.
 	Tools []string `json:"tools,omitempty"`
-	// When is a CEL condition over tool, args, agent and requester.
+	// When is a CEL condition over tool, args, agent, requester and scope.
 	When string `json:"when,omitempty"`
 	// Commands are patterns over the shell command in the command argument.
 	Commands []string `json:"commands,omitempty"`

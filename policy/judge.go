@@ -218,7 +218,7 @@ func (c *candidate) args() map[string]any {
 
 func (c *candidate) vars() map[string]any {
 	if c.variables == nil {
-		c.variables = map[string]any{"tool": c.Tool, "args": exact{}.NativeToValue(c.args()), "agent": c.Agent, "requester": c.Requester}
+		c.variables = map[string]any{"tool": c.Tool, "args": exact{}.NativeToValue(c.args()), "agent": c.Agent, "requester": c.Requester, "scope": c.Scope}
 	}
 	return c.variables
 }
