@@ -1,6 +1,15 @@
 package call
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
+
+// The bounds of a grant whose terms give none.
+const (
+	GrantLife = time.Hour
+	GrantUses = 20
+)
 
 // Cover is how much a grant allows.
 type Cover string
@@ -48,4 +57,13 @@ type Grant struct {
 	Expires         time.Time `json:"expires"`
 	Uses            int       `json:"uses"`
 	Used            int       `json:"used"`
+}
+
+// GrantOn returns the grant that the terms describe for this call, unchecked.
+func (c *Call) GrantOn(terms GrantTerms, now time.Time) *Grant {
+	return &Grant{
+		State: "active", Call: c.ID, Cover: terms.Cover, Pattern: terms.Pattern, Tool: c.Tool, Digest: c.Digest, Scope: c.Scope,
+		Agent: c.Agent, Requester: c.Requester, Conversation: c.Conversation, AnyConversation: terms.AnyConversation,
+		Created: now, Expires: now.Add(cmp.Or(time.Duration(terms.Seconds)*time.Second, GrantLife)), Uses: cmp.Or(terms.Uses, GrantUses),
+	}
 }

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -77,14 +76,13 @@ func newGrant(c *call.Call, who call.Actor, terms call.GrantTerms, now time.Time
 	invalid := func(format string, args ...any) (*call.Grant, error) {
 		return nil, call.Errorf(call.ErrInvalid, format, args...)
 	}
-	seconds, uses := cmp.Or(terms.Seconds, 3600), cmp.Or(terms.Uses, 20)
 	isShell, script := shellOf(c)
 	switch {
 	case !call.Met(c.Needs, []call.Vote{c.VoteOf(who)}):
 		return nil, call.Errorf(call.ErrForbidden, "%s cannot approve this call alone, and so cannot make a grant from it", who.Name)
 	case c.Ledger.Question:
 		return invalid("a question cannot be answered by a grant")
-	case seconds < 0 || seconds > int64(longestGrant.Seconds()) || uses < 0 || uses > mostGrantUses:
+	case terms.Seconds < 0 || terms.Seconds > int64(longestGrant.Seconds()) || terms.Uses < 0 || terms.Uses > mostGrantUses:
 		return invalid("a grant lasts at most 30 days and %d uses", mostGrantUses)
 	case terms.Cover == call.CoverTool && isShell:
 		return invalid("a grant cannot cover a whole shell tool; make it exact, or for a commands pattern")
@@ -104,11 +102,9 @@ func newGrant(c *call.Call, who call.Actor, terms call.GrantTerms, now time.Time
 	case terms.Pattern != "":
 		return invalid("only a grant for commands has a pattern")
 	}
-	return &call.Grant{
-		State: "active", Call: c.ID, Cover: terms.Cover, Pattern: terms.Pattern, Tool: c.Tool, Digest: c.Digest, Scope: c.Scope,
-		Agent: c.Agent, Requester: c.Requester, Conversation: c.Conversation, AnyConversation: terms.AnyConversation,
-		By: who.Name, Created: now, Expires: now.Add(time.Duration(seconds) * time.Second), Uses: uses,
-	}, nil
+	grant := c.GrantOn(terms, now)
+	grant.By = who.Name
+	return grant, nil
 }
 
 func (tx *Tx) grant(c *call.Call, who call.Actor, terms call.GrantTerms) error {
