@@ -26,6 +26,7 @@ const (
 	Reviewer Kind = "reviewer" // a reviewer's, for the APIs
 	Link     Kind = "link"     // signs a reviewer in to the inbox, once
 	Session  Kind = "session"  // a signed-in reviewer's cookie
+	Mail     Kind = "mail"     // lets a reviewer see and decide one call, from a mail's link
 )
 
 const (
@@ -41,6 +42,8 @@ type Token struct {
 	Created time.Time `json:"created"`
 	Expires time.Time `json:"expires,omitzero"`
 	Revoked bool      `json:"revoked"`
+	// Call is the one call that a Mail token is good for.
+	Call string `json:"call,omitempty"`
 }
 
 // Actor returns whom the token stands for.
@@ -56,10 +59,10 @@ func keyOf(secret string) string {
 	return "token:" + hex.EncodeToString(sum[:])
 }
 
-// A record keeps the name in Agent, the kind in Tool and the expiry in Due, so
-// that a check is one read.
+// A record keeps the name in Agent, the kind in Tool, the call in Holder and the
+// expiry in Due, so that a check is one read.
 func fromRecord(r store.Record) Token {
-	t := Token{ID: r.ID, Kind: Kind(r.Tool), Name: r.Agent, Created: store.TimeOf(r.ID), Revoked: r.State != active}
+	t := Token{ID: r.ID, Kind: Kind(r.Tool), Name: r.Agent, Created: store.TimeOf(r.ID), Revoked: r.State != active, Call: r.Holder}
 	if r.Due != 0 {
 		t.Expires = time.UnixMilli(r.Due).UTC()
 	}
@@ -68,6 +71,23 @@ func fromRecord(r store.Record) Token {
 
 // Create returns a new secret, which cannot be had again. A life of 0 never ends.
 func Create(ctx context.Context, g *gate.Gate, kind Kind, name string, life time.Duration) (secret string, t Token, err error) {
+	if kind == Mail {
+		return "", t, call.Errorf(call.ErrInvalid, "a mail's token must name its call")
+	}
+	return create(ctx, g, kind, name, "", life)
+}
+
+// CreateForCall returns the secret of a new Mail token. Whoever checks it must
+// keep its bearer to the token's Call.
+func CreateForCall(ctx context.Context, g *gate.Gate, name, callID string, life time.Duration) (secret string, err error) {
+	if !store.Call.Has(callID) || life < time.Millisecond {
+		return "", call.Errorf(call.ErrInvalid, "a mail's token needs a call, and must expire")
+	}
+	secret, _, err = create(ctx, g, Mail, name, callID, life)
+	return secret, err
+}
+
+func create(ctx context.Context, g *gate.Gate, kind Kind, name, callID string, life time.Duration) (secret string, t Token, err error) {
 	if name == "" || name != strings.TrimSpace(name) || len(name) > 256 || !store.Storable(name) {
 		return "", t, call.Errorf(call.ErrInvalid, "a token's name must be text of 1 to 256 bytes, with no space around it")
 	}
@@ -80,7 +100,7 @@ func Create(ctx context.Context, g *gate.Gate, kind Kind, name string, life time
 	}
 	secret = "sayso_" + rand.Text() + rand.Text()[:14]
 	err = gate.Update(ctx, g, func(tx *gate.Tx) error {
-		r := store.Record{ID: store.NewID(store.Token, tx.Now()), State: active, Agent: name, Tool: string(kind), Key: keyOf(secret)}
+		r := store.Record{ID: store.NewID(store.Token, tx.Now()), State: active, Agent: name, Tool: string(kind), Key: keyOf(secret), Holder: callID}
 		if life > 0 {
 			r.Due = tx.Now().Add(life).UnixMilli()
 		}
@@ -119,7 +139,7 @@ func Check(ctx context.Context, g *gate.Gate, secret string, kinds ...Kind) (Tok
 
 var errUnknown = call.Errorf(call.ErrUnauthorized, "the token is unknown, expired or revoked")
 
-// List returns every token that has not expired, oldest first.
+// List returns every token that has not expired, oldest first, but for Mail tokens.
 func List(ctx context.Context, g *gate.Gate) ([]Token, error) {
 	s, tokens := gate.StoreOf(g), []Token{}
 	for after := ""; ; {
@@ -128,7 +148,7 @@ func List(ctx context.Context, g *gate.Gate) ([]Token, error) {
 			return tokens, err
 		}
 		for _, r := range records {
-			if after = r.ID; r.Due == 0 || r.Due > s.Now().UnixMilli() {
+			if after = r.ID; Kind(r.Tool) != Mail && (r.Due == 0 || r.Due > s.Now().UnixMilli()) {
 				tokens = append(tokens, fromRecord(r))
 			}
 		}
