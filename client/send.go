@@ -26,7 +26,7 @@ const (
 	pollFor = 25 * time.Second
 )
 
-// A request is safe to send more than once.
+// A request is safe to send more than once, unless it says otherwise.
 type request struct {
 	path  string
 	query url.Values
@@ -34,6 +34,8 @@ type request struct {
 	body any
 	// waits marks a long-poll, which is repeated for as long as its context lasts.
 	waits bool
+	// once marks input to a thread. It is not repeated, and is answered as soon as it is stored.
+	once bool
 	// mine reports whether a conflict that a repeat runs into is the work of an
 	// earlier attempt, whose answer was lost.
 	mine func(c *call.Call, me string) bool
@@ -67,7 +69,7 @@ func (c *Client) do(ctx context.Context, req request, into any) error {
 			*into.(*call.Call) = *p.Call
 			return nil
 		}
-		if !failed.retry || !req.waits && time.Since(start)+pause > c.patience/2 && ctx.Err() == nil {
+		if !failed.retry || req.once || !req.waits && time.Since(start)+pause > c.patience/2 && ctx.Err() == nil {
 			return failed.err
 		}
 		if err := sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
@@ -114,6 +116,9 @@ func (c *Client) attempt(ctx context.Context, req request, body []byte, into any
 	if body != nil {
 		r.Header.Set("Content-Type", wire.JSON)
 	}
+	if req.once {
+		r.Header.Set("Prefer", "respond-async")
+	}
 	if c.token != "" {
 		r.Header.Set("Authorization", "Bearer "+c.token)
 	}
@@ -126,6 +131,9 @@ func (c *Client) attempt(ctx context.Context, req request, body []byte, into any
 	text, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
 	if err != nil {
 		return c.silence(err)
+	}
+	if req.once && resp.StatusCode == http.StatusAccepted {
+		resp.StatusCode = http.StatusOK
 	}
 	return c.read(resp, text, into)
 }

@@ -120,7 +120,7 @@ func (d *decoder) value(key string, node ast.Node, v reflect.Value) error {
 		if key != "reviewers" && !strings.ContainsAny(key, ".[") && v.Kind() != reflect.String {
 			return nil
 		}
-		return d.Mistake(key, "the value is missing; give one, or remove the key")
+		return d.Mistake(key, "the value is missing; give one (in quotes if it starts with ! or #), or remove the key")
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
