@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/policy"
+)
+
+func (a *app) policyCommand() *cobra.Command {
+	return parent("policy", "Check, test and replay rules",
+		a.withJSON(&cobra.Command{
+			Use:   "check",
+			Short: "Validate the config, and list each tool with its verdict",
+			Long:  "Check starts the config's MCP servers, to list their tools.",
+			Args:  cobra.NoArgs,
+			RunE:  func(cmd *cobra.Command, _ []string) error { return a.checkPolicy(cmd.Context()) },
+		}),
+	)
+}
+
+// A toolVerdict is what the rules say of a tool before its arguments are known.
+type toolVerdict struct {
+	Tool string `json:"tool"`
+	// Verdict applies unless one of the Conditional rules does.
+	Verdict     policy.Action `json:"verdict"`
+	Rules       []string      `json:"rules"`
+	Conditional []string      `json:"conditional,omitempty"`
+	// Named is false for a tool that no rule names.
+	Named bool `json:"named"`
+}
+
+func (a *app) checkPolicy(ctx context.Context) error {
+	cfg, err := a.config()
+	if err != nil {
+		return err
+	}
+	if err := cfg.Need(""); err != nil {
+		return err
+	}
+	tools, sources, err := a.tools(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	for _, source := range sources {
+		more, err := source.Tools(ctx)
+		if err != nil {
+			return err
+		}
+		tools = append(tools, more...)
+	}
+	verdicts := []toolVerdict{}
+	var names []string
+	for _, t := range tools {
+		names, verdicts = append(names, t.Name), append(verdicts, verdictOf(cfg.Set, t.Name))
+	}
+	// Rules also name the tools of hooks, proxies and other programs.
+	for _, r := range cfg.Rules {
+		for _, name := range r.Tools {
+			if !slices.Contains(names, name) && !strings.ContainsAny(name, "*?[") && cfg.Found {
+				names, verdicts = append(names, name), append(verdicts, verdictOf(cfg.Set, name))
+			}
+		}
+	}
+	if a.json {
+		return display.JSON(os.Stdout, map[string]any{"config": cfg.Path, "found": cfg.Found, "rule_set": cfg.Set.Hash(), "tools": verdicts})
+	}
+	if cfg.Found {
+		fmt.Printf("%s is valid.\n\n", display.Line(cfg.Path))
+	} else {
+		fmt.Print("There is no config, so the built-in rules apply. `sayso init` writes one.\n\n")
+	}
+	var rows [][]string
+	for _, v := range verdicts {
+		why := strings.Join(v.Rules, ", ")
+		if !v.Named {
+			why = "default: NO RULE NAMES THIS TOOL"
+		}
+		if len(v.Conditional) > 0 {
+			why += "; but " + strings.Join(v.Conditional, "; ")
+		}
+		rows = append(rows, []string{display.Line(v.Tool), string(v.Verdict), display.Line(why)})
+	}
+	return printTable([]string{"TOOL", "VERDICT", "RULES"}, rows)
+}
+
+func verdictOf(set *policy.Set, tool string) toolVerdict {
+	rules, fallback := set.Naming(tool)
+	v := toolVerdict{Tool: tool, Named: slices.ContainsFunc(rules, func(r policy.Rule) bool { return len(r.Tools) > 0 })}
+	strictness := func(action policy.Action) int {
+		return slices.Index([]policy.Action{policy.Allow, policy.Ask, policy.Deny}, action)
+	}
+	for _, r := range rules {
+		switch {
+		case conditionOf(r) != "":
+		case strictness(r.Action) > strictness(v.Verdict):
+			v.Verdict, v.Rules = r.Action, []string{r.Name}
+		case r.Action == v.Verdict:
+			v.Rules = append(v.Rules, r.Name)
+		}
+	}
+	for _, r := range rules {
+		if conditionOf(r) != "" && strictness(r.Action) >= strictness(v.Verdict) {
+			v.Conditional = append(v.Conditional, fmt.Sprintf("%s if %s (%s)", r.Action, conditionOf(r), r.Name))
+		}
+	}
+	if v.Verdict == "" {
+		v.Verdict, v.Rules = fallback.Action, []string{fallback.Name}
+	}
+	return v
+}
+
+func conditionOf(r policy.Rule) string {
+	var parts []string
+	if r.When != "" {
+		parts = append(parts, strings.TrimSpace(r.When))
+	}
+	if len(r.Commands) > 0 {
+		parts = append(parts, "the command is "+strings.Join(r.Commands, ", "))
+	}
+	if len(r.Paths) > 0 {
+		parts = append(parts, "the path is "+strings.Join(r.Paths, ", "))
+	}
+	return strings.Join(parts, " and ")
+}
