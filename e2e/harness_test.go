@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -52,6 +53,7 @@ func TestMain(m *testing.M) {
 			check(os.WriteFile(filepath.Join(bin, name), must(os.ReadFile(self)), 0o755))
 		}
 	}
+	check(flag.Set("test.parallel", "8")) // these tests mostly wait; the command line still wins
 	code := testkit.Main(m)
 	check(os.RemoveAll(bin))
 	os.Exit(code)
