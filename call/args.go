@@ -30,34 +30,45 @@ func Freeze(args []byte) (json.RawMessage, error) {
 	if len(bytes.TrimSpace(args)) == 0 {
 		return json.RawMessage("{}"), nil
 	}
+	if err := inspect(args); err != nil {
+		return nil, err
+	}
 	frozen, err := jsontext.AppendFormat(make([]byte, 0, len(args)), args)
 	if err != nil {
-		return nil, Errorf(ErrInvalid, "the arguments are not valid JSON: %s", strings.TrimPrefix(err.Error(), "jsontext: "))
+		return nil, notJSON(err)
 	}
-	if frozen[0] != '{' {
-		return nil, Errorf(ErrInvalid, "the arguments must be a JSON object")
-	}
-	// Many decoders ignore case, so the tool could read the key that the rules did not.
+	return frozen, nil
+}
+
+func notJSON(err error) error {
+	return Errorf(ErrInvalid, "the arguments are not valid JSON: %.300s", strings.TrimPrefix(err.Error(), "jsontext: "))
+}
+
+// inspect holds arguments to the limits, and to being an object whose names are unambiguous.
+func inspect(args []byte) error {
 	seen := map[string]string{}
-	dec := jsontext.NewDecoder(bytes.NewBuffer(frozen), jsontext.AllowDuplicateNames(true))
+	dec := jsontext.NewDecoder(bytes.NewBuffer(args), jsontext.AllowDuplicateNames(true))
 	for {
-		_, n := dec.StackIndex(dec.StackDepth())
-		isKey := dec.StackDepth() == 1 && n%2 == 0
+		depth := dec.StackDepth()
+		_, n := dec.StackIndex(depth)
 		token, err := dec.ReadToken()
 		switch {
 		case err != nil:
-			return nil, Errorf(ErrInvalid, "the arguments are not valid JSON: %v", err)
+			return notJSON(err)
+		case depth == 0 && token.Kind() != '{':
+			return Errorf(ErrInvalid, "the arguments must be a JSON object")
 		case dec.StackDepth() == 0:
-			return frozen, nil
+			return nil
 		case dec.StackDepth() > MaxDepth:
-			return nil, Errorf(ErrTooLarge, "the arguments nest deeper than the limit of %d levels", MaxDepth)
+			return Errorf(ErrTooLarge, "the arguments nest deeper than the limit of %d levels", MaxDepth)
 		case token.Kind() == '0' && hugeNumber(token.String()):
-			return nil, Errorf(ErrTooLarge, "a number in the arguments is past the limit of %d digits or an exponent of 999", MaxName)
-		case isKey:
+			return Errorf(ErrTooLarge, "a number in the arguments is past the limit of %d digits or an exponent of 999", MaxName)
+		case depth == 1 && n%2 == 0:
+			// Many decoders ignore case, so the tool could read the key that the rules did not.
 			key := token.String()
 			folded := FoldKey(key)
-			if other, ok := seen[folded]; ok {
-				return nil, Errorf(ErrInvalid, "the argument names %.80q and %.80q differ only in case", other, key)
+			if other, ok := seen[folded]; ok && other != key {
+				return Errorf(ErrInvalid, "the argument names %.80q and %.80q differ only in case", other, key)
 			}
 			seen[folded] = key
 		}

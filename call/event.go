@@ -145,8 +145,8 @@ func (c *Call) apply(e *Event) {
 				By: e.Actor, Groups: e.Groups, Channel: e.Channel, Comment: e.Comment, Time: e.Time, Requester: e.Own,
 			})
 		}
-		if e.Type == EventApproved {
-			c.DecidedBy, c.Comment = e.Actor, e.Comment
+		if last := len(c.Votes) - 1; e.Type == EventApproved && last >= 0 {
+			c.DecidedBy, c.Comment = c.Votes[last].By, c.Votes[last].Comment
 		}
 	case EventDenied, EventExpired, EventCancelled, EventResolved:
 		c.DecidedBy, c.Comment, c.Stop = e.Actor, e.Comment, e.Stop

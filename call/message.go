@@ -56,9 +56,13 @@ func (c *Call) word() string {
 			m = c.Tool + " was interrupted; a person checked and found that it took effect" + said
 		}
 	case Failed:
-		m = c.Tool + " ran and failed"
-		if c.Cause == ByPerson {
+		switch c.Cause {
+		case ByPerson:
 			m = c.Tool + " was interrupted; a person checked and found that it did not take effect" + said
+		case ByCaller:
+			m = "it could not be started" + notRun
+		default:
+			m = c.Tool + " ran and failed"
 		}
 	}
 	if c.Stop {

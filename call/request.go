@@ -29,6 +29,7 @@ type Request struct {
 	Paths []string `json:"paths,omitempty"`
 	// Links maps other text in the arguments to the file that it leads to on the
 	// caller's side, where that is through a link. It serves rules with path_args.
+	// Where Scope is not the working folder, "." leads to that, for relative globs.
 	Links map[string]string `json:"links,omitempty"`
 	// Ask, if set, holds a call that rules or grants would allow, and says why.
 	Ask string `json:"ask,omitempty"`
@@ -98,6 +99,8 @@ type Result struct {
 	Output json.RawMessage `json:"output,omitzero"`
 	// Unknown reports that the tool may or may not have had its effect.
 	Unknown bool `json:"unknown,omitzero"`
+	// Unstarted reports that the claim's holder gave up before it ran the tool.
+	Unstarted bool `json:"unstarted,omitzero"`
 }
 
 // A Resolution is a reviewer's word on how an unknown call really ended.

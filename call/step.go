@@ -110,8 +110,13 @@ func (s *stepper) conflict(format string, args ...any) error {
 // tooLate tells the loser of a race who won.
 func (s *stepper) tooLate() error { return s.conflict("call %s %s", s.ID, s.Status()) }
 
+// tick dates each event at its deadline, so that a call ends the same way
+// however late anyone looks at it.
 func (s *stepper) tick() {
-	for due := s.Due(); !due.IsZero() && !s.now.Before(due); due = s.Due() {
+	now := s.now
+	defer func() { s.now = now }()
+	for due := s.Due(); !due.IsZero() && !now.Before(due); due = s.Due() {
+		s.now = due
 		switch s.State {
 		case Running:
 			s.emit(Actor{}, Event{Type: EventUnknown, State: Unknown, Cause: ByLapse})
@@ -293,6 +298,8 @@ func (f Finish) run(s *stepper) error {
 	e := Event{Type: EventFinished, State: outcome(r.OK), Content: Content{Output: r.Output}}
 	if r.Unknown {
 		e.Type, e.State, e.Cause = EventUnknown, Unknown, ByCaller
+	} else if r.Unstarted {
+		e.State, e.Cause = Failed, ByCaller
 	}
 	switch s.State {
 	case e.State: // said before

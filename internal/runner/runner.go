@@ -40,7 +40,7 @@ func Run(ctx context.Context, job Job) call.Result {
 	// After a long stall the call may be unknown already, and someone may have acted on that.
 	if time.Since(job.Asked) > lease/2 {
 		if err := job.Renew(ctx); err != nil {
-			return call.Result{Claim: job.Claim, Output: quote("it was never started, because its claim could not be renewed: " + err.Error())}
+			return call.Result{Claim: job.Claim, Unstarted: true, Output: quote("its claim could not be renewed: " + err.Error())}
 		}
 	}
 	steady := context.WithoutCancel(ctx)
