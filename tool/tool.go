@@ -11,8 +11,8 @@ import (
 	"github.com/sayso/sayso/call"
 )
 
-// ErrUnknown, wrapped in a tool's error, says that the tool cannot tell whether
-// it had its effect. The call becomes unknown instead of failed.
+// ErrUnknown is wrapped in the error of a tool that cannot tell whether it had
+// its effect. The call becomes unknown instead of failed.
 var ErrUnknown = errors.New("outcome unknown")
 
 // A Tool is something that an agent can ask to run.
@@ -46,7 +46,7 @@ type Source interface {
 // follows In's json tags: a field is required unless it has omitempty or
 // omitzero, and a jsonschema tag describes it. Func panics if In has no schema.
 func Func[In, Out any](name, description string, fn func(context.Context, In) (Out, error)) Tool {
-	schema, err := schemaOf[In]()
+	schema, err := SchemaOf[In]()
 	if err != nil {
 		panic(fmt.Sprintf("tool %s: %v", name, err))
 	}
