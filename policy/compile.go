@@ -39,6 +39,14 @@ type rule struct {
 
 // New checks and compiles a Config. A mistake is an [*Error].
 func New(config Config) (*Set, error) {
+	if err := checkUnstorable("default", config.Default); err != nil {
+		return nil, err
+	}
+	for i, r := range config.Rules {
+		if err := checkUnstorable(fmt.Sprintf("rules[%d]", i), r); err != nil {
+			return nil, err
+		}
+	}
 	text, err := json.Marshal(config)
 	if err != nil {
 		return nil, err
@@ -60,7 +68,7 @@ func New(config Config) (*Set, error) {
 			return nil, &Error{at + ".name", fmt.Sprintf("the name %q is taken", r.Name)}
 		}
 		names[r.Name] = true
-		if err := checkSelection(at, config.Rules[i]); err != nil {
+		if err := checkSelection(at, s.config.Rules[i]); err != nil {
 			return nil, err
 		}
 		compiled, err := compile(at, r)
@@ -78,7 +86,9 @@ func New(config Config) (*Set, error) {
 		return nil, err
 	}
 	if len(config.Reviewers) > 0 {
-		return s, s.SatisfiableBy(config.Reviewers)
+		if err := s.SatisfiableBy(config.Reviewers); err != nil {
+			return nil, err
+		}
 	}
 	return s, nil
 }
@@ -121,13 +131,22 @@ func (r Rule) selects() bool {
 	return len(r.Tools) > 0 || r.When != "" || len(r.Commands) > 0 || len(r.Paths) > 0
 }
 
-func checkSelection(at string, r Rule) error {
+// checkUnstorable finds the mistakes that a trip through JSON would hide.
+func checkUnstorable(at string, r Rule) error {
 	// An empty list would silently widen the rule.
-	for key, list := range map[string][]string{"tools": r.Tools, "commands": r.Commands, "paths": r.Paths, "reviewers": r.Reviewers} {
+	keys := []string{"tools", "commands", "paths", "reviewers"}
+	for i, list := range [][]string{r.Tools, r.Commands, r.Paths, r.Reviewers} {
 		if list != nil && len(list) == 0 {
-			return &Error{at + "." + key, "the list is empty; fill it or leave it out"}
+			return &Error{at + "." + keys[i], "the list is empty; fill it or leave it out"}
 		}
 	}
+	if r.Timeout < 0 && r.Timeout != Never {
+		return &Error{at + ".timeout", "the timeout cannot be negative"}
+	}
+	return nil
+}
+
+func checkSelection(at string, r Rule) error {
 	asks := len(r.Reviewers)+len(r.EscalateTo)+len(r.Channels) > 0 ||
 		r.Approvals != 0 || r.ExcludeRequester || r.Timeout != 0 || r.OnTimeout != ""
 	switch {

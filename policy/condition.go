@@ -3,6 +3,7 @@ package policy
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"math/big"
 	"strconv"
 	"strings"
@@ -94,13 +95,14 @@ func number(text string) ref.Val {
 			return types.Uint(n)
 		}
 	} else if f, err := strconv.ParseFloat(text, 64); err == nil {
-		shortest := strconv.FormatFloat(f, 'f', -1, 64)
-		if shortest == text {
-			return types.Double(f)
-		}
 		written, _ := new(big.Rat).SetString(text)
-		kept, _ := new(big.Rat).SetString(shortest)
-		if written != nil && written.Cmp(kept) == 0 {
+		kept, _ := new(big.Rat).SetString(strconv.FormatFloat(f, 'g', -1, 64))
+		switch {
+		case written == nil:
+		case math.Abs(f) >= 1<<53 && math.Abs(f) <= 1<<64 && written.IsInt():
+			// CEL would round the integer that such a double is compared with.
+			return number(written.Num().String())
+		case written.Cmp(kept) == 0:
 			return types.Double(f)
 		}
 	}

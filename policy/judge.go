@@ -184,16 +184,17 @@ func (r *rule) match(c *candidate) (why string, ok bool) {
 
 func (r *rule) matchPaths(c *candidate) (why string, ok bool) {
 	resolved, written := c.files(r.PathArgs)
+	folder := cmp.Or(c.Links["."], c.Scope)
 	if r.Action == Allow {
 		outside := func(file string) bool {
-			return !slices.ContainsFunc(r.paths, func(g *paths.Glob) bool { return g.Covers(c.Scope, file) })
+			return !slices.ContainsFunc(r.paths, func(g *paths.Glob) bool { return g.Covers(folder, file) })
 		}
 		// The paths that a command touches cannot be told from its arguments.
 		isShell := len(r.commands) == 0 && c.script() != nil
 		return "its paths are allowed", !isShell && len(resolved) > 0 && !slices.ContainsFunc(resolved, outside)
 	}
 	for _, file := range slices.Concat(resolved, written) {
-		if i := slices.IndexFunc(r.paths, func(g *paths.Glob) bool { return g.Touches(c.Scope, file) }); i >= 0 {
+		if i := slices.IndexFunc(r.paths, func(g *paths.Glob) bool { return g.Touches(folder, file) }); i >= 0 {
 			return fmt.Sprintf("%.300q is under %q", file, r.Paths[i]), true
 		}
 	}
