@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"modernc.org/sqlite"
@@ -67,9 +68,14 @@ func (s *Store) openSQLite(ctx context.Context, path string) error {
 	return nil
 }
 
+// creating keeps this process from locking a file that createPrivate has yet to close.
+var creating sync.Mutex
+
 // createPrivate never opens a file that exists: closing it would drop the
 // locks that this process holds on it.
 func createPrivate(path string) error {
+	creating.Lock()
+	defer creating.Unlock()
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}

@@ -128,8 +128,8 @@ func Open(ctx context.Context, location string, clock func() time.Time) (*Store,
 // Close waits for commits under way and closes the database.
 func (s *Store) Close() error {
 	s.queue.close()
+	s.stop() // first, so that a watcher who comes too late for a wake-up cannot read either
 	s.watches.close()
-	s.stop()
 	s.running.Wait()
 	var errs []error
 	for _, db := range []*sql.DB{s.reader, s.writer} {
