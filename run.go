@@ -12,7 +12,7 @@ import (
 	"github.com/sayso/sayso/internal/runner"
 )
 
-// NoWait, as an [Attempt]'s Wait, returns a pending call at once.
+// NoWait is the [Attempt]'s Wait that returns a pending call at once.
 const NoWait time.Duration = -1
 
 // An Attempt is one caller's try at getting a tool run.
@@ -65,9 +65,7 @@ func Run(ctx context.Context, gate Service, a Attempt) (c *call.Call, err error)
 	if state := r.call.State; !joins && a.Request.Key == "" && (state == call.Pending || state == call.Approved) {
 		ctx, cancel := parting(ctx)
 		defer cancel()
-		if cancelled, err := gate.Cancel(ctx, r.call.ID, "its caller stopped waiting"); err == nil {
-			r.call = cancelled
-		}
+		_ = r.take(gate.Cancel(ctx, r.call.ID, "its caller stopped waiting")) // if this fails, the deadline ends it
 	}
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/schema"
 	"github.com/sayso/sayso/tool"
 )
@@ -72,15 +73,22 @@ var processConversation = sync.OnceValue(rand.Text)
 // or a map. fn gets what the reviewer saw: the input after a trip through JSON,
 // with any edit. [tool.CallID] gives it an idempotency key.
 func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
-	inputSchema := fittingSchema[In](tool.Func(name, "", fn).Schema)
+	schemaFor := fittingSchema[In]()
 	return func(ctx context.Context, in In) (out Out, err error) {
 		opts, _ := ctx.Value(optionsKey{}).(CallOptions)
 		a := Attempt{Request: call.Request{
-			Tool: name, Schema: inputSchema, Requester: opts.Requester, Context: opts.Context,
+			Tool: name, Requester: opts.Requester, Context: opts.Context,
 			Conversation: cmp.Or(opts.Conversation, processConversation()),
 		}}
 		if a.Request.Args, err = tool.Encode(in); err != nil {
 			return out, call.Errorf(call.ErrInvalid, "the input of %s is not JSON: %v", name, err)
+		}
+		args := locate.Decode(a.Request.Args)
+		a.Request.Schema = schemaFor(args)
+		a.Request.Paths, a.Request.Links = resolve(gate, args)
+		a.Recheck = func(_ context.Context, c *call.Call) (call.Claim, error) {
+			paths, links := resolve(gate, locate.Decode(c.Args))
+			return call.Claim{Definition: a.Request.Definition().Hash(), Paths: paths, Links: links}, nil
 		}
 		if opts.Key != "" {
 			a.Request.Key = name + "/" + opts.Key
@@ -120,17 +128,26 @@ func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (
 	}
 }
 
-// fittingSchema drops a derived schema that In's own encoding does not fit, as
-// with a ",string" tag. Edits are then checked only when they are decoded.
-func fittingSchema[In any](derived json.RawMessage) json.RawMessage {
-	var zero In
-	var args map[string]any
-	compiled, err := schema.Compile(derived)
-	if err != nil {
-		return nil
+// resolve follows the paths in a call's arguments from the working folder. Only
+// a local gate can tell that its rules need no links.
+func resolve(gate Service, args map[string]any) (paths []string, links map[string]string) {
+	local, ok := gate.(*Gate)
+	return locate.ResolveFor("", "", args, !ok || local.Rules().NamesPathArgs())
+}
+
+// fittingSchema gives the schema that edits of an input must fit. The input
+// itself is valid by its type, so where no schema can be derived that accepts
+// it there is none, and an edit is checked only when it is decoded.
+func fittingSchema[In any]() func(args map[string]any) json.RawMessage {
+	var compiled *schema.Schema
+	derived, err := tool.SchemaOf[In]()
+	if err == nil {
+		compiled, err = schema.Compile(derived)
 	}
-	if text, err := tool.Encode(zero); err == nil && tool.Decode(text, &args) == nil && args != nil && compiled.Check(args) != nil {
-		return nil
+	return func(args map[string]any) json.RawMessage {
+		if err != nil || compiled.Check(args) != nil {
+			return nil
+		}
+		return derived
 	}
-	return derived
 }

@@ -70,8 +70,11 @@ func Open(ctx context.Context, location string, opts Options) (*Gate, error) {
 
 // OpenWith is Open for rules that are compiled already.
 func OpenWith(ctx context.Context, location string, rules *policy.Set, opts Options) (*Gate, error) {
-	if opts.Lease < 0 || opts.MaxPending < 0 {
-		return nil, errors.New("the lease and the limit on pending calls cannot be negative")
+	if opts.Lease != 0 && opts.Lease < time.Millisecond {
+		return nil, fmt.Errorf("a lease of %s is too short; the default is 15s", opts.Lease)
+	}
+	if opts.MaxPending < 0 {
+		return nil, errors.New("the limit on pending calls cannot be negative")
 	}
 	s, err := store.Open(ctx, location, opts.Clock)
 	if err != nil {
@@ -127,7 +130,7 @@ func Sees(g *Gate, owner string) bool {
 func (g *Gate) require(what string, roles ...call.Role) error {
 	for _, role := range roles {
 		if g.who.Role == role && g.who.Name != "" {
-			return checkText(call.MaxName, "the actor's name", g.who.Name)
+			return checkText(maxIndexed, "the actor's name", g.who.Name)
 		}
 	}
 	return call.Errorf(call.ErrForbidden, "only %s can %s", map[call.Role]string{

@@ -125,7 +125,11 @@ func (tx *Tx) grant(c *call.Call, who call.Actor, terms call.GrantTerms) error {
 }
 
 func grantMark(g *call.Grant) store.Mark {
-	return store.Mark{Name: lane{agent: g.Agent, requester: g.Requester, tool: g.Tool}.grants(), Until: g.Expires.UnixMilli()}
+	l, digest := lane{agent: g.Agent, requester: g.Requester, scope: g.Scope, tool: g.Tool}, ""
+	if g.Cover == call.CoverExact {
+		digest = g.Digest
+	}
+	return store.Mark{Name: l.grants(digest), Until: g.Expires.UnixMilli()}
 }
 
 // loadGrant reads the first event alone: each later one is a use, or the end.
@@ -175,7 +179,7 @@ func (tx *Tx) covering(ids []string, c *call.Call) ([]*call.Grant, error) {
 		if pattern, err := shell.Compile(g.Pattern); g.Cover == call.CoverCommands && err == nil && script != nil {
 			covers = script.AllowedBy([]*shell.Pattern{pattern})
 		}
-		if covers && g.State == "active" && g.Scope == c.Scope {
+		if covers && g.State == "active" {
 			grants = append(grants, g)
 		}
 	}
@@ -184,7 +188,7 @@ func (tx *Tx) covering(ids []string, c *call.Call) ([]*call.Grant, error) {
 
 // useGrant approves a call that would ask, if a grant's giver could have alone.
 func (tx *Tx) useGrant(ids []string, p *Proposal, v call.Verdict, id string) (call.Verdict, error) {
-	c := &call.Call{Tool: p.req.Tool, Args: p.req.Args, Digest: p.digest, Scope: p.req.Scope, Requester: p.req.Requester}
+	c := &call.Call{Tool: p.req.Tool, Args: p.req.Args, Digest: p.digest, Requester: p.req.Requester}
 	grants, err := tx.covering(ids, c)
 	for _, g := range grants {
 		giver, unlisted := identify(call.Actor{Role: call.Reviewer, Name: g.By, Groups: g.Groups, Email: g.Email}, p.rules)
@@ -216,11 +220,11 @@ func (tx *Tx) updateGrant(g *call.Grant, state string, e call.Event) {
 // revokeCovering ends the grants that would allow a call which a person has
 // just refused, so that the refusal outlasts the repeat guard.
 func (tx *Tx) revokeCovering(c *call.Call) error {
-	ids, _, err := tx.store.Marked(tx.ctx, tx.now.UnixMilli(), laneOf(c).grants())
+	ids, _, err := tx.store.Marked(tx.ctx, tx.now.UnixMilli(), laneOf(c).grants(c.Digest), laneOf(c).grants(""))
 	if err != nil {
 		return err
 	}
-	grants, err := tx.covering(ids[0], c)
+	grants, err := tx.covering(slices.Concat(ids...), c)
 	for _, g := range grants {
 		if g.AnyConversation || g.Conversation == c.Conversation {
 			tx.updateGrant(g, grantRevoked, call.Event{Type: "grant.revoked", Data: fmt.Appendf(nil, `{"call":%q}`, c.ID)})

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/sayso/sayso/call"
 )
@@ -14,7 +15,7 @@ type history struct {
 func (tx *Tx) recall(p *Proposal) (history, error) {
 	req := &p.req
 	l := lane{tx.who.Name, req.Requester, req.Scope, req.Conversation, req.Tool, req.Epoch}
-	names := []string{l.refused(""), l.unknown(), l.grants()}
+	names := []string{l.refused(""), l.unknown(), l.grants(p.digest), l.grants("")}
 	if req.Join {
 		names = append(names, l.joinable(p.digest))
 	}
@@ -28,9 +29,9 @@ func (tx *Tx) recall(p *Proposal) (history, error) {
 	if err != nil {
 		return history{}, err
 	}
-	h := history{refused: ids[0], unknown: ids[1], grants: ids[2]}
+	h := history{refused: ids[0], unknown: ids[1], grants: slices.Concat(ids[2], ids[3])}
 	if req.Join {
-		h.joinable = ids[3]
+		h.joinable = ids[4]
 	}
 	if len(h.refused) > 0 {
 		if ids, _, err = tx.store.Marked(tx.ctx, now, l.refused(p.digest)); err != nil {

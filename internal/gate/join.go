@@ -72,11 +72,12 @@ func (g *Gate) Attend(ctx context.Context, id string, a call.Attendance) (*call.
 			refusal = conflict("has had its outcome delivered")
 		case !mine && (r.Held > tx.now.UnixMilli() || a.Presence != call.Waiting):
 			refusal = conflict("has another caller")
+		case r.Held == delivered:
 		case a.Presence == call.Delivered:
 			r.Held, it.dirty = delivered, true
 		case a.Presence == call.Gone:
 			r.Held, it.dirty = 0, true
-		case r.Held != delivered:
+		default:
 			tx.attend(it, a.Caller)
 		}
 		return it.call, refusal, nil

@@ -36,7 +36,11 @@ func (l lane) joinable(digest string) string {
 	return hashName("joinable", l.agent, l.requester, l.scope, l.conversation, digest)
 }
 
-func (l lane) grants() string { return hashName("grants", l.agent, l.requester, l.tool) }
+// grants marks exact grants by digest, so that many of them hide none; with no
+// digest, the wider ones.
+func (l lane) grants(digest string) string {
+	return hashName("grants", l.agent, l.requester, l.scope, l.tool, digest)
+}
 
 func hashName(parts ...string) string {
 	buf := make([]byte, 0, 256)

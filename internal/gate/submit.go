@@ -18,6 +18,8 @@ import (
 const (
 	maxDefinition = 256 << 10
 	maxPaths      = 10000
+	// maxIndexed bounds the names of tools and actors, which PostgreSQL must index.
+	maxIndexed = 256
 )
 
 // Submit proposes a call and returns it: approved, pending or denied, or
@@ -39,10 +41,11 @@ func (g *Gate) Submit(ctx context.Context, req call.Request) (*call.Call, error)
 		if req.Claim == "" || c.State != call.Approved && c.State != call.Running && c.State != call.Released {
 			return nil
 		}
-		claim := call.Claim{Claim: req.Claim, Release: req.Release, Definition: p.definition}
-		if c.Edit == nil {
-			claim.Paths, claim.Links = req.Paths, req.Links
+		// The request's paths are those of the arguments before the edit. Its caller must resolve them again.
+		if c.Edit != nil && c.State == call.Approved && len(req.Paths)+len(req.Links) > 0 {
+			return nil
 		}
+		claim := call.Claim{Claim: req.Claim, Release: req.Release, Definition: p.definition, Paths: req.Paths, Links: req.Links}
 		c, refusal, err = tx.Claim(c.ID, claim)
 		// Running must only ever be said to the winner. A denial is an answer like any other.
 		if err == nil && c.State != call.Denied {
@@ -98,15 +101,14 @@ func checkRequest(req *call.Request) error {
 	switch {
 	case req.Tool == "":
 		return call.Errorf(call.ErrInvalid, "the tool's name is missing")
-	case len(req.Tool) > 256:
-		return call.Errorf(call.ErrTooLarge, "the tool's name is %d bytes; the limit is 256", len(req.Tool))
 	case len(req.Description)+len(req.Schema)+len(req.Annotations) > maxDefinition:
 		return call.Errorf(call.ErrTooLarge, "the tool's description, schema and annotations are past the limit of 256 KiB")
 	case req.Release && req.Claim == "":
 		return call.Errorf(call.ErrInvalid, "release needs a claim")
 	}
 	return cmp.Or(
-		checkText(call.MaxName, "the tool's name", req.Tool, "the key", req.Key, "the scope", req.Scope, "the claim", req.Claim,
+		checkText(maxIndexed, "the tool's name", req.Tool),
+		checkText(call.MaxName, "the key", req.Key, "the scope", req.Scope, "the claim", req.Claim,
 			"the conversation", req.Conversation, "the requester", req.Requester, "the caller", req.Caller, "the reason to ask", req.Ask),
 		checkText(call.MaxText, "the context", req.Context),
 		checkPaths(req.Paths, req.Links),

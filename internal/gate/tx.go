@@ -245,7 +245,9 @@ func (tx *Tx) commit() error {
 
 func (it *item) cacheable() bool {
 	if c := it.call; c != nil {
-		return c.Edit == nil && len(c.Args)+len(c.Output)+len(c.Context)+len(c.Comment)+256*len(c.Paths) <= largestCached
+		// A final call is believed without a version check, but a joinable one's presence still changes.
+		return c.Edit == nil && (!c.Ledger.Join || !c.State.Final()) &&
+			len(c.Args)+len(c.Output)+len(c.Context)+len(c.Comment)+256*len(c.Paths) <= largestCached
 	}
 	return store.Thread.Has(it.record.ID)
 }

@@ -2,7 +2,10 @@
 package locate
 
 import (
+	"cmp"
 	"encoding/json"
+	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,8 +15,12 @@ import (
 	"github.com/sayso/sayso/tool"
 )
 
-// mostTried bounds the other strings that are tried as paths.
-const mostTried = 256
+const (
+	// mostTried bounds the other strings that are tried as paths.
+	mostTried = 256
+	// longestPath is more than any system opens.
+	longestPath = 32 << 10
+)
 
 // Decode returns arguments as a map, or nil if they are not fit to submit.
 func Decode(args json.RawMessage) map[string]any {
@@ -25,45 +32,62 @@ func Decode(args json.RawMessage) map[string]any {
 }
 
 // Resolve follows a call's paths on this machine, for the Paths and Links of a
-// request or claim. Links are needed only if a rule may have path_args.
+// request or claim whose scope is cwd. Links are needed only if a rule may have path_args.
 func Resolve(cwd string, args map[string]any, withLinks bool) (resolved []string, links map[string]string) {
+	return ResolveFor(cwd, cwd, args, withLinks)
+}
+
+// ResolveFor is Resolve for a call whose scope is not its working folder, so
+// that the gate cannot tell where a relative path leads.
+func ResolveFor(scope, cwd string, args map[string]any, withLinks bool) (resolved []string, links map[string]string) {
 	named := map[string]bool{}
 	for _, name := range paths.Named(args, nil) {
-		// What is longer or holds a NUL is no file; it stays in the list so that no rule allows it.
-		if named[name] = true; len(name) > call.MaxName/2 || strings.ContainsRune(name, 0) {
-			resolved = append(resolved, "invalid:")
-		} else {
-			resolved = append(resolved, paths.Resolve(cwd, name))
-		}
-	}
-	if !withLinks {
-		return resolved, nil
+		named[name] = true
+		// What is no file stays in the list, so that no rule allows it.
+		resolved = append(resolved, cmp.Or(follow(cwd, name), "invalid:"))
 	}
 	links = map[string]string{}
+	if len(resolved) > 0 && !filepath.IsAbs(scope) {
+		links["."] = paths.Resolve(cwd, ".")
+	}
+	if !withLinks {
+		return resolved, links
+	}
 	tried := 0
 	var visit func(value any)
 	visit = func(value any) {
 		switch value := value.(type) {
 		case map[string]any:
-			for _, child := range value {
-				visit(child)
+			for _, key := range slices.Sorted(maps.Keys(value)) {
+				visit(value[key])
 			}
 		case []any:
 			for _, child := range value {
 				visit(child)
 			}
 		case string:
-			if named[value] || value == "" || len(value) > call.MaxName/2 || strings.ContainsAny(value, "\n\x00") || tried == mostTried {
+			if named[value] || value == "" || len(value) > longestPath || strings.Contains(value, "\n") || tried == mostTried {
 				return
 			}
 			tried++
-			if target := paths.Resolve(cwd, value); target != paths.Lexical(cwd, value) {
+			if target := follow(cwd, value); target != "" && target != paths.Lexical(scope, value) {
 				links[value] = target
 			}
 		}
 	}
 	visit(args)
 	return resolved, links
+}
+
+// follow returns "" for text that names no file. A long name can lead to a short one.
+func follow(cwd, name string) string {
+	if len(name) > longestPath || strings.ContainsRune(name, 0) {
+		return ""
+	}
+	if target := paths.Resolve(cwd, name); len(target) <= call.MaxName {
+		return target
+	}
+	return ""
 }
 
 // Guarded returns why a call must ask whatever the rules allow, or "".
