@@ -105,6 +105,7 @@ func (a *Agent) run(ctx context.Context, id string, load func(*gate.Tx) (*work, 
 		if d.err = d.drive(driving); errors.Is(d.err, errFenced) || errors.Is(d.err, errCancelled) {
 			d.err = nil
 		}
+		d.abandoned = !a.async && ctx.Err() != nil
 	}
 	if a.async {
 		go func() {
@@ -139,11 +140,9 @@ func (a *Agent) Wait(ctx context.Context, id string) (*Thread, error) {
 			case <-ctx.Done():
 				return nil, ctx.Err()
 			}
-			if d.err != nil {
+			// Its view may be out of date, and the end of its context is its own caller's affair.
+			if d.err != nil && !d.abandoned && gate.Sees(a.gate, d.owner.Name) {
 				return nil, d.err
-			}
-			if d.view.Status != Running && gate.Sees(a.gate, d.owner.Name) {
-				return d.view, nil
 			}
 		}
 		if t, err := a.await(ctx, id); t != nil || err != nil {
@@ -202,6 +201,7 @@ func (a *Agent) Run(ctx context.Context) {
 			err = nil
 		case <-ticker.C:
 			err = a.gate.Sweep(ctx)
+		case <-a.drivers.closing.Done():
 		case <-ctx.Done():
 		}
 	}

@@ -23,6 +23,8 @@ type driver struct {
 	holder string
 	cancel context.CancelCauseFunc
 	done   chan struct{}
+	// leaving is set once the driver is to store what it has, and start nothing more.
+	leaving bool
 
 	// These are as of the last commit.
 	view  *Thread
@@ -33,7 +35,10 @@ type driver struct {
 	leased  bool
 	started *startedCall
 	awaited string
-	err     error
+
+	// These say how it ended, once done is closed.
+	err       error
+	abandoned bool
 }
 
 type startedCall struct {
@@ -54,7 +59,8 @@ func (d *driver) commit(ctx context.Context, load func(tx *gate.Tx) (*work, erro
 			return err
 		}
 		// A driver that was overtaken must not take the thread back.
-		next = driver{Agent: d.Agent, holder: d.holder, leased: !w.leasedByOther(d.holder) && (!d.leased || w.record.Holder == d.holder)}
+		leased := !w.leasedByOther(d.holder) && (!d.leased || w.record.Holder == d.holder)
+		next = driver{Agent: d.Agent, holder: d.holder, leaving: d.leaving, leased: leased}
 		if err := input(w); errors.Is(err, errRefused) {
 			next.leased = false
 		} else if err != nil {
@@ -95,7 +101,7 @@ func (d *driver) step(ctx context.Context, w *work) (err error) {
 		switch {
 		case t.Status == Stopped && w.state.stopReason == "":
 			err = w.stop(t.Reason, "the run was stopped")
-		case t.Status != Running || d.drivers.closing.Err() != nil:
+		case t.Status != Running || d.leaving || d.drivers.closing.Err() != nil:
 			d.leased = false
 			w.save(t, "")
 			return nil
@@ -124,6 +130,9 @@ func (d *driver) step(ctx context.Context, w *work) (err error) {
 // start claims an approved call, unless its tool has changed or gone.
 func (d *driver) start(ctx context.Context, w *work, c *call.Call) error {
 	t, found, err := d.lookup(ctx, c.Tool)
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err() // the caller has gone, which is no failure of the thread
+	}
 	if err != nil {
 		return w.appendText(eventFailed, "list the tools: "+err.Error())
 	}
@@ -132,9 +141,12 @@ func (d *driver) start(ctx context.Context, w *work, c *call.Call) error {
 		return err
 	}
 	asked := time.Now().Add(w.tx.Now().Sub(gate.StoreOf(d.gate).Now()))
-	claim := call.Claim{Claim: d.holder, Definition: cmp.Or(t.Definition().Hash(), c.Definition)}
+	claim := call.Claim{Claim: d.holder}
+	if hash := t.Definition().Hash(); hash != c.Definition {
+		claim.Definition = cmp.Or(hash, "none")
+	}
 	if len(c.Paths) > 0 || c.Edit != nil || d.gate.Rules().NamesPathArgs() {
-		claim.Paths, claim.Links = d.locate(c.Args)
+		claim.Paths, claim.Links = d.locate(c.Scope, c.Args)
 	}
 	if c, _, err = w.tx.Claim(c.ID, claim); err == nil && c.State == call.Running {
 		d.started = &startedCall{c, t, asked}
@@ -251,15 +263,13 @@ func (d *driver) runTool(ctx context.Context) error {
 			_ = step(context.WithoutCancel(ctx), func(tx *gate.Tx) (*call.Call, error, error) { return tx.Report(c.ID, late) })
 		},
 	})
-	interrupted := ctx.Err() != nil
+	d.leaving = ctx.Err() != nil
 	return runner.Persist(toolCtx, func(steady context.Context) error {
 		return d.commit(steady, d.load, func(w *work) error {
 			defer w.tx.For(w.owner())()
 			// A refusal means that a person or the late result has settled the call.
-			if _, _, err := w.tx.Report(c.ID, result); err != nil || !interrupted {
-				return err
-			}
-			return errRefused // start nothing more
+			_, _, err := w.tx.Report(c.ID, result)
+			return err
 		})
 	})
 }

@@ -25,22 +25,14 @@ const (
 
 // takeTurn asks the model, then stores its turn and submits its calls in one commit.
 func (d *driver) takeTurn(ctx context.Context) error {
-	p, err := prompts.Load(ctx, d.gate, d.state.Prompt)
-	if err != nil {
-		return err
-	}
-	before, at := d.view.turn, d.state.events
-	req := &model.Request{System: p.System, Tools: p.Tools, Messages: slices.Clip(d.state.messages)}
-	if len(before.Slots) > 0 {
-		req.Messages = append(req.Messages, model.Message{Turn: before.withArgs()}, model.Message{Results: before.results()})
-	}
-	if d.config.OnText != nil {
-		req.OnText = func(text string) { d.config.OnText(d.thread, text) }
-	}
-	stored := storedTurn{Told: before.told()}
+	stored, at := storedTurn{Told: d.view.turn.told()}, d.state.events
 	var proposals []*gate.Proposal
-	failure := d.interruptible(ctx, func(ctx context.Context) (err error) {
-		if stored.Turn, err = d.generate(ctx, req); err == nil {
+	failure := d.interruptible(ctx, func(ctx context.Context) error {
+		p, err := prompts.Load(ctx, d.gate, d.state.Prompt)
+		if err != nil {
+			return err
+		}
+		if stored.Turn, err = d.generate(ctx, d.request(p)); err == nil {
 			stored.Slots, proposals, err = d.propose(ctx, p, stored.Turn.Calls)
 		}
 		return err
@@ -61,11 +53,23 @@ func (d *driver) takeTurn(ctx context.Context) error {
 		}
 		return w.appendTurn(stored, proposals)
 	}
-	if err = d.commit(ctx, d.load, store); errors.Is(err, call.ErrTooMany) {
+	err := d.commit(ctx, d.load, store)
+	if errors.Is(err, call.ErrTooMany) {
 		failure = err
 		err = d.commit(ctx, d.load, store)
 	}
 	return err
+}
+
+func (d *driver) request(p *prompt) *model.Request {
+	req := &model.Request{System: p.System, Tools: p.Tools, Messages: slices.Clip(d.state.messages)}
+	if last := d.view.turn; len(last.Slots) > 0 {
+		req.Messages = append(req.Messages, model.Message{Turn: last.withArgs()}, model.Message{Results: last.results()})
+	}
+	if d.config.OnText != nil {
+		req.OnText = func(text string) { d.config.OnText(d.thread, text) }
+	}
+	return req
 }
 
 func (d *driver) generate(ctx context.Context, req *model.Request) (t model.Turn, err error) {
@@ -78,6 +82,10 @@ func (d *driver) generate(ctx context.Context, req *model.Request) (t model.Turn
 	switch {
 	case err != nil:
 		return t, fmt.Errorf("the model failed: %v", err) //nolint:errorlint // its errors must not pass for the gate's
+	case reply == nil:
+		return t, errors.New("the model gave no reply")
+	case len(reply.Raw) > 0 && !stdjson.Valid(reply.Raw):
+		return t, errors.New("the model's raw turn is not JSON, so nothing in it was run")
 	case reply.Stop == model.CutOff:
 		return t, fmt.Errorf("the model's reply was cut off (%s), so nothing in it was run", cmp.Or(reply.Detail, "out of tokens"))
 	case reply.Stop == model.Paused:
@@ -142,13 +150,13 @@ func (d *driver) prepare(ctx context.Context, asked model.ToolCall) (*gate.Propo
 		Conversation: d.thread, Thread: d.thread, Epoch: d.state.epoch, Question: t.Name == AskManager,
 		Requester: d.state.Requester, Context: clip(d.state.request, contextBytes),
 	}
-	req.Paths, req.Links = d.locate(req.Args)
+	req.Paths, req.Links = d.locate(t.Scope, req.Args)
 	return gate.Prepare(ctx, d.gate.As(d.owner), req)
 }
 
 // locate resolves a call's paths against this process's working folder.
-func (d *driver) locate(args stdjson.RawMessage) (paths []string, links map[string]string) {
-	return locate.Resolve(d.folder, locate.Decode(args), d.gate.Rules().NamesPathArgs())
+func (d *driver) locate(scope string, args stdjson.RawMessage) (paths []string, links map[string]string) {
+	return locate.ResolveFor(scope, d.folder, locate.Decode(args), d.gate.Rules().NamesPathArgs())
 }
 
 func (w *work) appendTurn(t storedTurn, proposals []*gate.Proposal) error {
@@ -164,7 +172,7 @@ func (w *work) appendTurn(t storedTurn, proposals []*gate.Proposal) error {
 	}
 	value, err := json.Marshal(&t, verbatim)
 	if err != nil {
-		return w.appendText(eventFailed, "the model's turn is not JSON: "+err.Error())
+		return fmt.Errorf("store the model's turn: %w", err)
 	}
 	return w.append(call.Event{Type: eventTurn, Content: call.Content{Value: value}})
 }

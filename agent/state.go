@@ -64,8 +64,8 @@ type state struct {
 	open *storedTurn
 
 	request string // the user's latest message that was not an answer
-	epoch   int    // how many messages and answers people have sent
-	steps   int    // turns since the last of them
+	epoch   int    // grows with each message or answer that ends earlier denials
+	steps   int    // turns since a person last wrote
 	done    bool   // the model has given its final text
 	denials int    // denials in a row before the open turn
 	// denier denied every call that asked before the open turn, unless mixed.
@@ -134,19 +134,24 @@ func (s *state) apply(tx *gate.Tx, e call.Event) error {
 
 // hear takes a person's text: the answer to the first open question, or a message.
 func (s *state) hear(eventType, text string) {
-	s.epoch, s.steps, s.denials, s.done = s.epoch+1, 0, 0, false
+	s.steps, s.denials, s.done = 0, 0, false
 	if s.open == nil {
-		s.request = text
+		s.epoch, s.request = s.epoch+1, text
 		s.messages = append(s.messages, model.Message{User: text})
 		s.shown = append(s.shown, textEvent(eventType, text))
 		return
 	}
 	open := *s.open
 	open.Slots = slices.Clone(open.Slots)
-	if i := slices.IndexFunc(open.Slots, func(sl slot) bool { return sl.Question != "" && sl.answer == "" }); i >= 0 {
-		open.Slots[i].answer = text
+	i := slices.IndexFunc(open.Slots, func(sl slot) bool { return sl.Question != "" && sl.answer == "" })
+	if i < 0 {
+		return
 	}
-	s.open = &open
+	open.Slots[i].answer, s.open = text, &open
+	// An answer must not lift the denial of a call that is decided after it.
+	if !slices.ContainsFunc(open.Slots[i:], func(sl slot) bool { return sl.Call != "" }) {
+		s.epoch++
+	}
 }
 
 // close moves the open turn into the past.
