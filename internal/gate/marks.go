@@ -74,7 +74,9 @@ func marksOf(s snapshot) (marks []store.Mark) {
 	if c.State == call.Unknown {
 		marks = append(marks, store.Mark{Name: l.unknown(), Until: store.Forever})
 	}
-	if c.Ledger.Join && s.record.Held != delivered && c.State != call.Released {
+	// Nobody takes a released call over, but the request that used up people's
+	// approval must find it again if its answer was lost.
+	if c.Ledger.Join && s.record.Held != delivered && (c.State != call.Released || len(c.Votes) > 0) {
 		until := int64(store.Forever)
 		if c.State.Final() || c.State == call.Unknown {
 			until = c.Updated.Add(call.RepeatWindow).UnixMilli()
