@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/runner"
 	"github.com/sayso/sayso/internal/wire"
 )
 
@@ -82,6 +84,9 @@ func getCall(x *exchange, p *getParams, _ *none) (*call.Call, error) {
 	if err != nil || wait == 0 || c.State != call.State(p.While) {
 		return c, err
 	}
+	if c.Ledger.Join && x.gate.Actor().Role == call.Agent {
+		defer x.linger(c.ID)()
+	}
 	var changed *call.Call
 	err = x.poll(wait, func(ctx context.Context) (err error) {
 		changed, err = x.gate.Wait(ctx, c.ID, c.State)
@@ -91,6 +96,18 @@ func getCall(x *exchange, p *getParams, _ *none) (*call.Call, error) {
 		return changed, err
 	}
 	return x.gate.Get(x.ctx, p.ID)
+}
+
+// linger keeps an equal request from taking a call over while its caller polls.
+// Failures are safe to ignore: presence lapses.
+func (x *exchange) linger(id string) (leave func()) {
+	say := func(present bool) { _ = gate.Linger(context.WithoutCancel(x.ctx), x.gate, id, present) }
+	say(true)
+	stop := runner.Every(gate.LeaseOf(x.gate)/3, func() { say(true) })
+	return func() {
+		stop()
+		say(false)
+	}
 }
 
 func decideCall(x *exchange, p *byID, b *wire.Decision) (*call.Call, error) {
