@@ -27,6 +27,7 @@ import (
 
 var (
 	db         = flag.String("db", "", "a SQLite `path` or postgres:// URL")
+	via        = flag.String("via", "library", "library, or thread for the thread API over loopback")
 	cycles     = flag.Int("n", 100, "threads")
 	clients    = flag.Int("c", 1, "threads at once")
 	rounds     = flag.Int("rounds", 1, "gated calls in each thread")
@@ -59,6 +60,9 @@ func run(ctx context.Context) error {
 	if *db == "" || *cycles < 1 || *clients < 1 || *rounds < 1 {
 		return errors.New("give -db, and -n, -c and -rounds of at least 1")
 	}
+	if *via != "library" && *via != "thread" {
+		return errors.New("-via is library or thread")
+	}
 	g, err := sayso.Open(ctx, *db, sayso.Options{Rules: policy.Config{
 		Rules: []policy.Rule{{Tools: []string{"send_email"}, Action: policy.Ask}},
 	}})
@@ -84,6 +88,13 @@ func run(ctx context.Context) error {
 		return err
 	}
 	cycle := viaLibrary(a)
+	if *via == "thread" {
+		var stop func()
+		if cycle, stop, err = viaThreadAPI(ctx, a); err != nil {
+			return err
+		}
+		defer stop()
+	}
 	if _, err := m.drive(ctx, *warmup, 1, cycle); err != nil {
 		return err
 	}
@@ -111,6 +122,9 @@ func run(ctx context.Context) error {
 		return err
 	}
 	result.Store, result.BytesPerCycle = store.Dialect(), (after-before)*int64(*rounds)/int64(result.Executions)
+	if *via == "thread" {
+		result.Config += ", thread API"
+	}
 	return json.NewEncoder(os.Stdout).Encode(result)
 }
 
