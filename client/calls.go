@@ -53,14 +53,15 @@ func segment(id string) string {
 }
 
 // Submit proposes a call. A request without a key gets a random one, so that
-// repeating it cannot make a second call.
+// repeating it cannot make a second call. One with Join and no Caller is sent
+// only once: a repeat could not find the call that it had taken over.
 func (c *Client) Submit(ctx context.Context, req call.Request) (_ *call.Call, err error) {
 	if req.Args, err = call.Freeze(req.Args); err != nil {
 		return nil, err
 	}
 	req.Key, req.Context = cmp.Or(req.Key, rand.Text()), valid(req.Context)
 	digest := call.Digest(req.Tool, req.Scope, req.Args)
-	got, err := c.fetch(ctx, request{path: "/v1/calls", body: &req}, func(got *call.Call) bool {
+	got, err := c.fetch(ctx, request{path: "/v1/calls", body: &req, once: req.Join && req.Caller == ""}, func(got *call.Call) bool {
 		_, proposed := got.Proposed()
 		return proposed == digest && got.Tool == req.Tool && got.Scope == req.Scope
 	})

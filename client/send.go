@@ -34,7 +34,7 @@ type request struct {
 	body any
 	// waits marks a long-poll, which is repeated for as long as its context lasts.
 	waits bool
-	// once marks input to a thread. It is not repeated, and is answered as soon as it is stored.
+	// once marks input that could act twice. It is not repeated, and is answered as soon as it is stored.
 	once bool
 	// mine reports whether a conflict that a repeat runs into is the work of an
 	// earlier attempt, whose answer was lost.

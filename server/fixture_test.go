@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -285,3 +286,11 @@ const (
 )
 
 var errModel = errors.New("the model is overloaded")
+
+func withLocalAddr(ctx context.Context, addr net.Addr) context.Context {
+	return context.WithValue(ctx, http.LocalAddrContextKey, addr)
+}
+
+func requestOfSize(n int) call.Request {
+	return call.Request{Tool: "send", Args: []byte(`{"text":"` + strings.Repeat("x", n) + `"}`)}
+}
