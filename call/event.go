@@ -67,6 +67,12 @@ type Event struct {
 	Pruned bool `json:"pruned,omitzero"`
 }
 
+// Pruning is the Data of an EventPruned.
+type Pruning struct {
+	// Erased is how many of the subject's events had content.
+	Erased int `json:"erased"`
+}
+
 // Origin holds the facts of a request that never change.
 type Origin struct {
 	Scope        string   `json:"scope,omitempty"`
@@ -159,7 +165,7 @@ func (c *Call) apply(e *Event) {
 	case EventStarted, EventReleased:
 		c.Ledger.Claim, c.LeaseMS, c.Ledger.LeaseUntil = e.Claim, e.LeaseMS, e.Time.Add(millis(e.LeaseMS))
 	case EventPruned:
-		c.Args, c.Pruned = json.RawMessage("{}"), true
+		c.Args, c.Reason, c.Pruned = json.RawMessage("{}"), "the reason has been pruned", true
 	case EventUnknown, EventFinished:
 		c.Output = e.Output
 	}

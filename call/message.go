@@ -68,6 +68,9 @@ func (c *Call) word() string {
 	if c.Stop {
 		m += ". Stop now"
 	}
+	if c.Pruned {
+		return m + ". Its arguments and any result have since been erased"
+	}
 	if c.Edit != nil && (c.State == Approved || c.Ledger.Claim != "") {
 		m += ". A human reviewer first changed the arguments to " + string(c.Args)
 		if c.Cause != ByPerson || c.State == Approved {

@@ -84,7 +84,7 @@ func OpenWith(ctx context.Context, location string, rules *policy.Set, opts Opti
 	c.quota.limit = cmp.Or(opts.MaxPending, 1000)
 	c.recent, _ = lru.New[string, snapshot](2048) // fails only for a size below 1
 	c.documents, _ = lru.New[string, any](512)
-	c.guard = paths.NewGuard(append([]string{location}, opts.Protect...)...)
+	c.guard = paths.NewGuard(append([]string{location, s.AuditKey()}, opts.Protect...)...)
 	c.rules.Store(rules)
 	return &Gate{c, call.Actor{Role: call.Agent, Name: cmp.Or(opts.Agent, "local"), Channel: "go"}}, nil
 }

@@ -42,6 +42,14 @@ func (l lane) grants(digest string) string {
 	return hashName("grants", l.agent, l.requester, l.scope, l.tool, digest)
 }
 
+// KeyOf returns the key column of a call's record.
+func KeyOf(c *call.Call) string {
+	if c.Key == "" {
+		return ""
+	}
+	return hashName("key", c.Agent, c.Key)
+}
+
 func hashName(parts ...string) string {
 	buf := make([]byte, 0, 256)
 	for _, p := range parts {

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"encoding/base64"
+	"errors"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -15,7 +16,8 @@ import (
 	"github.com/sayso/sayso/call"
 )
 
-const saltSize = 16
+// SaltSize is how many random bytes stand before an entry's content.
+const SaltSize = 16
 
 // pageBytes ends a page of events early, so that large ones cannot fill memory.
 const pageBytes = 16 << 20
@@ -39,12 +41,12 @@ type Entry struct {
 
 func encode(e call.Event) (Entry, error) {
 	entry := Entry{Subject: e.Subject, N: e.N, Person: personOf(e)}
-	content := bytes.NewBuffer(make([]byte, saltSize, len(e.Args)+len(e.Output)+len(e.Value)+len(e.Text)+256))
+	content := bytes.NewBuffer(make([]byte, SaltSize, len(e.Args)+len(e.Output)+len(e.Value)+len(e.Text)+256))
 	if err := json.MarshalWrite(content, &e.Content, lenient); err != nil {
 		return entry, err
 	}
-	if string(content.Bytes()[saltSize:]) != "{}" {
-		_, _ = rand.Read(content.Bytes()[:saltSize]) // never fails
+	if string(content.Bytes()[SaltSize:]) != "{}" {
+		_, _ = rand.Read(content.Bytes()[:SaltSize]) // never fails
 		entry.Content, e.ContentHash = content.Bytes(), contentHash(content.Bytes())
 	}
 	e.Content, e.Seq = call.Content{}, 0
@@ -69,23 +71,26 @@ func contentHash(content []byte) string {
 // Content that is gone sets Pruned; only the subject's later events can tell
 // whether it went lawfully.
 func (en Entry) Decode() (call.Event, error) {
-	var e call.Event
-	damaged := func(what string) (call.Event, error) {
-		return call.Event{}, call.Errorf(call.ErrDamaged, "%s is damaged: event %d of the log %s", en.Subject, en.Seq, what)
+	e, err := DecodeEvent(en.Body, en.Content)
+	if err == nil && (e.Subject != en.Subject || e.N != en.N || personOf(e) != en.Person) {
+		err = errors.New("is filed in the wrong place")
 	}
-	if err := json.Unmarshal(en.Body, &e, lenient); err != nil {
-		return damaged("cannot be read")
+	if err != nil {
+		return call.Event{}, call.Errorf(call.ErrDamaged, "%s is damaged: event %d of the log %v", en.Subject, en.Seq, err)
 	}
-	if e.Subject != en.Subject || e.N != en.N || personOf(e) != en.Person {
-		return damaged("is filed in the wrong place")
+	e.Seq = en.Seq
+	return e, nil
+}
+
+// DecodeEvent is Decode without the columns. An error completes "the event …".
+func DecodeEvent(body, content []byte) (e call.Event, err error) {
+	if err := json.Unmarshal(body, &e, lenient); err != nil {
+		return call.Event{}, errors.New("cannot be read")
 	}
-	e.Seq, e.Pruned, e.Content = en.Seq, en.Content == nil && e.ContentHash != "", call.Content{}
-	if en.Content == nil {
-		return e, nil
-	}
-	if len(en.Content) < saltSize || contentHash(en.Content) != e.ContentHash ||
-		json.Unmarshal(en.Content[saltSize:], &e.Content, lenient) != nil {
-		return damaged("has changed content")
+	e.Pruned, e.Content = content == nil && e.ContentHash != "", call.Content{}
+	if content != nil && (len(content) < SaltSize || contentHash(content) != e.ContentHash ||
+		json.Unmarshal(content[SaltSize:], &e.Content, lenient) != nil) {
+		return e, errors.New("has changed content")
 	}
 	return e, nil
 }

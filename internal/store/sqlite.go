@@ -27,6 +27,7 @@ func (s *Store) openSQLite(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
+	s.folder = filepath.Dir(path)
 	if err := createPrivate(path); err != nil {
 		return err
 	}
@@ -34,7 +35,7 @@ func (s *Store) openSQLite(ctx context.Context, path string) error {
 	// is no such call, the error says so and fsync stays.
 	_, _ = sqlite.Fdatasync(true)
 	uri := (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}).String() +
-		"?_txlock=immediate&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=secure_delete(FAST)"
+		"?_txlock=immediate&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=secure_delete(ON)"
 	// SQLite's own waiting backs off until a busy process starves the others, so
 	// the writer waits a moment at a time, in untilFree.
 	if s.writer, err = sql.Open("sqlite", uri+"&_pragma=busy_timeout(1)&_pragma=cache_size(-16000)"+

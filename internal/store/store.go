@@ -90,6 +90,7 @@ type dialect interface {
 type Store struct {
 	dialect        dialect
 	reader, writer *sql.DB
+	folder         string // of a SQLite database
 	clock          func() time.Time
 	hook           atomic.Pointer[Hook]
 	statements     sync.Map // query text → *sql.Stmt on reader

@@ -106,7 +106,7 @@ func create(ctx context.Context, g *gate.Gate, kind Kind, name, callID string, l
 		}
 		t = fromRecord(r)
 		data, err := json.Marshal(t)
-		tx.Put(r, call.Event{Type: "token.created", Data: data})
+		tx.Put(r, call.Event{Type: "token.created", Digest: strings.TrimPrefix(r.Key, "token:"), Data: data})
 		return err
 	})
 	return secret, t, err

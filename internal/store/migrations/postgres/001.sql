@@ -38,3 +38,12 @@ CREATE TABLE sayso_marks (
     id    text COLLATE "C" NOT NULL,
     PRIMARY KEY (mark, until, id)
 );
+
+-- One row for each block of sealed events. The last is replaced until its block is full.
+CREATE TABLE sayso_seals (
+    block      bigint PRIMARY KEY,
+    size       bigint NOT NULL,
+    checkpoint text NOT NULL,
+    edge       bytea NOT NULL,
+    tags       bytea NOT NULL
+);

@@ -34,3 +34,12 @@ CREATE TABLE sayso_marks (
     id    TEXT NOT NULL,
     PRIMARY KEY (mark, until, id)
 ) STRICT, WITHOUT ROWID;
+
+-- One row for each block of sealed events. The last is replaced until its block is full.
+CREATE TABLE sayso_seals (
+    block      INTEGER PRIMARY KEY,
+    size       INTEGER NOT NULL,
+    checkpoint TEXT NOT NULL,
+    edge       BLOB NOT NULL,
+    tags       BLOB NOT NULL
+) STRICT;
