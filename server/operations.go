@@ -49,6 +49,7 @@ func (s *Server) mountOperations() {
 type metrics struct {
 	handler                  http.Handler
 	pending, oldest, unknown prometheus.Gauge
+	unsealed                 prometheus.Gauge
 	decisions                *prometheus.CounterVec
 	timeToDecide             prometheus.Histogram
 }
@@ -58,10 +59,11 @@ func newMetrics() *metrics {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(registry)
 	m := &metrics{
-		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
-		pending: with.NewGauge(prometheus.GaugeOpts{Name: "sayso_pending_calls", Help: "Calls that wait for people."}),
-		oldest:  with.NewGauge(prometheus.GaugeOpts{Name: "sayso_oldest_pending_seconds", Help: "Age of the oldest pending call, or 0."}),
-		unknown: with.NewGauge(prometheus.GaugeOpts{Name: "sayso_unknown_calls", Help: "Calls that started and whose outcome nobody knows."}),
+		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		pending:  with.NewGauge(prometheus.GaugeOpts{Name: "sayso_pending_calls", Help: "Calls that wait for people."}),
+		oldest:   with.NewGauge(prometheus.GaugeOpts{Name: "sayso_oldest_pending_seconds", Help: "Age of the oldest pending call, or 0."}),
+		unknown:  with.NewGauge(prometheus.GaugeOpts{Name: "sayso_unknown_calls", Help: "Calls that started and whose outcome nobody knows."}),
+		unsealed: with.NewGauge(prometheus.GaugeOpts{Name: "sayso_unsealed_events", Help: "Events that no checkpoint covers yet."}),
 		decisions: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "sayso_decisions_total", Help: "Calls that this process approved, denied, expired or cancelled, and on what grounds.",
 		}, []string{"outcome", "cause"}),
@@ -108,6 +110,15 @@ func (m *metrics) count(ctx context.Context, g *sayso.Gate) error {
 		}
 		gauge.Set(float64(n))
 	}
+	seal, err := db.LastSeal(ctx)
+	if err != nil {
+		return err
+	}
+	head, err := db.Head(ctx)
+	if err != nil {
+		return err
+	}
+	m.unsealed.Set(float64(head - seal.Size))
 	first, err := db.Find(ctx, store.Query{Prefix: string(store.Call), State: string(call.Pending), Limit: 1})
 	age := 0.0
 	if len(first) > 0 {

@@ -46,6 +46,10 @@ type Options struct {
 	// Grace is how long running tools get to finish when Run ends, before their
 	// calls become unknown. The default is 20 seconds.
 	Grace time.Duration
+	// AuditKey is the file of the key that seals the log, made at first use. The
+	// default lies beside a SQLite database. PostgreSQL has no default and is not
+	// sealed without it; give every node the same key. List it in the gate's Protect.
+	AuditKey string
 	// Logger gets failures, and at the debug level every request. The default is the gate's.
 	Logger *slog.Logger
 }
@@ -145,11 +149,12 @@ func (s *Server) noRoute(w http.ResponseWriter, r *http.Request) {
 	s.begin(w, r).fail(err)
 }
 
-// Run does the background work: it applies deadlines on time, and carries on
-// threads that were decided elsewhere or lost their process. When ctx ends it
-// releases long-polls and streams, gives running tools the grace period, and
-// returns nil. End it before, or while, shutting the [http.Server] down.
+// Run does the background work: it applies deadlines on time, seals the log, and
+// carries on threads that were decided elsewhere or lost their process. When ctx
+// ends it releases long-polls and streams, gives running tools the grace period,
+// and returns nil. End it before, or while, shutting the [http.Server] down.
 func (s *Server) Run(ctx context.Context) error {
+	defer s.startSealing(ctx)() // last, so that it covers what the grace period adds
 	group, running := errgroup.WithContext(ctx)
 	for _, job := range s.jobs {
 		group.Go(func() error { return job(running) })

@@ -1,23 +1,27 @@
 // Command cycle measures the approval cycle: a thread starts, the model asks
 // for send_email, the thread pauses on disk, a reviewer approves, the tool runs
-// and the model answers. It uses default settings, checks that every approved
-// call ran once, and prints one line of JSON.
+// and the model answers. It uses default settings, seals the log as a server
+// does, checks that every approved call ran once, and prints one line of JSON.
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"log"
+	"log/slog"
 	"os"
+	"path/filepath"
 	"runtime/pprof"
 	"time"
 
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/agent"
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/audit"
 	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/model"
 	"github.com/sayso/sayso/model/scripted"
@@ -34,6 +38,7 @@ var (
 	warmup     = flag.Int("warmup", 20, "threads to run before measuring")
 	think      = flag.Duration("think", 0, "pause before each approval")
 	limit      = flag.Duration("limit", 10*time.Second, "stop approving after this long; 0 for no limit")
+	auditKey   = flag.String("audit-key", "", "the audit key's `file` (default: beside a SQLite database, or else in the temporary folder)")
 	cpuProfile = flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 )
 
@@ -99,6 +104,13 @@ func run(ctx context.Context) error {
 		return err
 	}
 	store := gate.StoreOf(g)
+	key, err := audit.OpenKey(ctx, store, cmp.Or(*auditKey, store.AuditKey(), filepath.Join(os.TempDir(), "sayso-bench-audit.key")))
+	if err != nil {
+		return err
+	}
+	if _, err := audit.Seal(ctx, store, key); err != nil {
+		return err
+	}
 	before, err := store.Size(ctx)
 	if err != nil {
 		return err
@@ -113,7 +125,11 @@ func run(ctx context.Context) error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	result, err := m.measure(ctx, cycle)
+	sealing, stop := context.WithCancel(ctx)
+	defer stop()
+	sealed := make(chan error, 1)
+	go func() { sealed <- audit.Run(sealing, store, key, slog.Default()) }()
+	result, err := m.measure(ctx, cycle, func() error { stop(); return <-sealed })
 	if err != nil {
 		return err
 	}

@@ -81,10 +81,14 @@ type result struct {
 	PeakRSSMB     int64   `json:"peak_rss_mb"`
 }
 
-func (m *meter) measure(ctx context.Context, run cycle) (*result, error) {
+// measure times the load, and then finish.
+func (m *meter) measure(ctx context.Context, run cycle, finish func() error) (*result, error) {
 	cpuBefore, _ := usage()
 	start := time.Now()
 	finished, err := m.drive(ctx, *cycles, *rounds, run)
+	if err == nil {
+		err = finish()
+	}
 	if err != nil {
 		return nil, err
 	}
