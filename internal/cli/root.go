@@ -127,11 +127,14 @@ func (a *app) root() *cobra.Command {
 	)
 	group("Look back",
 		a.logCommand(),
+		a.auditCommand(),
 	)
 	group("Administer",
 		a.policyCommand(),
 		a.tokenCommand(),
 		a.grantCommand(),
+		a.backupCommand(),
+		a.pruneCommand(),
 	)
 	return root
 }

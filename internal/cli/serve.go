@@ -63,6 +63,9 @@ func (a *app) serve(ctx context.Context, at endpoint) error {
 		return err
 	}
 	opts := server.Options{PublicURL: cfg.PublicURL, Logger: a.logger}
+	if opts.AuditKey, err = a.auditKeyPath(); err != nil {
+		return err
+	}
 	if opts.Agent, opts.NoAgent = a.serverAgent(ctx, g); opts.NoAgent != nil {
 		// The gate is of use without a model, but a model that was asked for must work.
 		if !errors.Is(opts.NoAgent, provider.ErrNoKey) || cfg.Agent.Model != "" {
