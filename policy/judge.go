@@ -39,6 +39,8 @@ type Match struct {
 // A Judgement is what the rules say about a call.
 type Judgement struct {
 	call.Verdict
+	// Action is the one that won.
+	Action Action
 	// Matches lists every rule that applies, also those that lose.
 	Matches []Match
 	// Specific is set when a commands or paths pattern allows the call.
@@ -103,12 +105,13 @@ func (s *Set) Judge(in Input) Judgement {
 	if action != Allow {
 		reasons = append(reasons, notes...)
 	}
-	j.State, j.Reason = states[action], strings.Join(reasons, "; ")
+	j.Action, j.State, j.Reason = action, states[action], strings.Join(reasons, "; ")
 	if action != Ask {
 		j.Cause = call.ByRule
 	}
 	if in.Question && (action == Allow || len(matched) == 0) {
 		j.Verdict, j.Specific = s.Hold(call.Verdict{State: call.Approved}, "the agent asks for approval"), false
+		j.Action = Ask
 	}
 	return j
 }

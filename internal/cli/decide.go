@@ -110,7 +110,7 @@ func (d decider) approve(ctx context.Context, decision call.Decision) (*call.Cal
 		decision.Digest = d.call.Digest
 	}
 	if d.call.State == call.Pending {
-		if err := d.confirm(ctx, extras(d.call, decision)+"Approve?"); err != nil {
+		if err := d.confirm(ctx, terminal.Extras(d.call, decision)+"Approve?"); err != nil {
 			return nil, err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,21 +45,6 @@ func (g *grantFlags) terms() (*call.GrantTerms, error) {
 		return nil, nil
 	}
 	return terms, nil
-}
-
-// extras shows what an approval does beyond saying yes to the call as it stands.
-func extras(c *call.Call, d call.Decision) string {
-	var text strings.Builder
-	if len(d.Args) > 0 {
-		text.WriteString("You are changing the arguments:\n")
-		for _, field := range display.Changes(c.Args, d.Args) {
-			text.WriteString("  " + field.Name + "\n  │ " + strings.ReplaceAll(field.Text, "\n", "\n  │ ") + "\n")
-		}
-	}
-	if d.Grant != nil {
-		text.WriteString("This also allows, without asking: " + display.Grant(c.GrantOn(*d.Grant, time.Now())) + "\n")
-	}
-	return text.String()
 }
 
 // grants is the part of a local or remote gate that keeps grants.

@@ -22,6 +22,8 @@ func (a *app) policyCommand() *cobra.Command {
 			Args:  cobra.NoArgs,
 			RunE:  func(cmd *cobra.Command, _ []string) error { return a.checkPolicy(cmd.Context()) },
 		}),
+		a.policyTestCommand(),
+		a.policyReplayCommand(),
 	)
 }
 

@@ -118,6 +118,7 @@ func (a *app) root() *cobra.Command {
 		a.serveCommand(),
 	)
 	group("Decide",
+		a.reviewCommand(),
 		a.listCommand(),
 		a.showCommand(),
 		a.approveCommand(),
@@ -128,6 +129,7 @@ func (a *app) root() *cobra.Command {
 	group("Look back",
 		a.logCommand(),
 		a.auditCommand(),
+		a.statsCommand(),
 	)
 	group("Administer",
 		a.policyCommand(),

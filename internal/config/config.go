@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -69,6 +70,8 @@ type Config struct {
 	lines map[string]int
 	// unset holds, by key, the mistakes of variables that are not set.
 	unset map[string]error
+	// literal turns variables off.
+	literal bool
 }
 
 // An Error is a mistake in the config.
@@ -115,7 +118,7 @@ func Load(path string) (*Config, error) {
 // Parse checks the content of the config file at path.
 func Parse(path string, data []byte) (*Config, error) {
 	c := &Config{Path: path, Found: true, lines: map[string]int{}, unset: map[string]error{}}
-	if err := c.decode(data); err != nil {
+	if err := c.decode(data, reflect.ValueOf(&c.File).Elem()); err != nil {
 		return nil, err
 	}
 	var err error

@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"encoding"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -40,7 +41,7 @@ type decoder struct {
 	values  int
 }
 
-func (c *Config) decode(data []byte) error {
+func (c *Config) decode(data []byte, into reflect.Value) error {
 	if len(data) > maxFile {
 		return &Error{File: c.Path, Detail: "the file is past the limit of 1 MiB"}
 	}
@@ -75,7 +76,7 @@ func (c *Config) decode(data []byte) error {
 			return &Error{c.Path, lineOf(doc.Body), "a second YAML document starts here; remove the --- before it"}
 		}
 		decoded, c.lines[""] = true, lineOf(doc.Body)
-		if err := d.value("", doc.Body, reflect.ValueOf(&c.File).Elem()); err != nil {
+		if err := d.value("", doc.Body, into); err != nil {
 			return err
 		}
 	}
@@ -121,6 +122,10 @@ func (d *decoder) value(key string, node ast.Node, v reflect.Value) error {
 			return nil
 		}
 		return d.Mistake(key, "the value is missing; give one (in quotes if it starts with ! or #), or remove the key")
+	}
+	if raw, ok := v.Addr().Interface().(*json.RawMessage); ok {
+		*raw, err = d.json(key, node, nil, 0)
+		return err
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
@@ -268,7 +273,7 @@ var variable = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
 // expand replaces ${NAME} and ${NAME:-default}. Rules are left as written: they
 // must mean the same in every process.
 func (d *decoder) expand(key, text string) string {
-	if isPolicy(key) || key == "agent.system" {
+	if d.literal || isPolicy(key) || key == "agent.system" {
 		return text
 	}
 	return variable.ReplaceAllStringFunc(text, func(reference string) string {
