@@ -78,6 +78,8 @@ func TestCrashAtRandomUnderLoad(t *testing.T) {
 		}
 		stop()
 		t.Logf("%d kills: %v", kills, w.verify())
+		w.ok("audit", "checkpoint")
+		w.ok("audit", "verify")
 	})
 }
 
