@@ -93,6 +93,9 @@ func (job Job) invoke(ctx context.Context) (result call.Result) {
 		// A time-out, the tool's own too, says nothing about what the other side did.
 		result.Unknown = ctx.Err() != nil || errors.Is(err, tool.ErrUnknown) ||
 			errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+			err = context.Cause(ctx) // says why
+		}
 		if len(output) == 0 {
 			result.Output = quote(err.Error())
 		}

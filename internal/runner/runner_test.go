@@ -3,6 +3,7 @@ package runner_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -65,4 +66,12 @@ func TestAResultIsOfferedUntilTheGateIsBack(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnInterruptedToolIsUnknownAndSaysWhy(t *testing.T) {
+	ctx, cancel := context.WithCancelCause(t.Context())
+	result := runner.Run(ctx, job(nil, func() []byte { cancel(errors.New("shutting down")); return nil }))
+	if !result.Unknown || call.Text(result.Output) != "shutting down" {
+		t.Errorf("%+v", result)
+	}
 }
