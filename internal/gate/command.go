@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -67,9 +68,21 @@ func (tx *Tx) Claim(id string, claim call.Claim) (c *call.Call, refusal, err err
 			in.Paths = claim.Paths
 		}
 		start.Recheck = rules.Judge(in).Verdict
+		if start.Recheck.State != call.Denied && moved(c.Paths, claim.Paths) {
+			start.Recheck = call.Verdict{State: call.Denied, Cause: call.ByChange, Reason: "a path leads to another file than when the call was shown"}
+		}
 	}
 	refusal, err = tx.step(it, start)
 	return it.call, refusal, err
+}
+
+// moved reports whether a claim names a file that the reviewers were not shown.
+func moved(shown, now []string) bool {
+	known := make(map[string]bool, len(shown))
+	for _, path := range shown {
+		known[path] = true
+	}
+	return len(shown) > 0 && slices.ContainsFunc(now, func(path string) bool { return !known[path] })
 }
 
 func inputOf(c *call.Call) policy.Input {

@@ -41,8 +41,9 @@ func (g *Gate) Submit(ctx context.Context, req call.Request) (*call.Call, error)
 		if req.Claim == "" || c.State != call.Approved && c.State != call.Running && c.State != call.Released {
 			return nil
 		}
-		// The request's paths are those of the arguments before the edit. Its caller must resolve them again.
-		if c.Edit != nil && c.State == call.Approved && len(req.Paths)+len(req.Links) > 0 {
+		// The request's paths are those of the arguments before the edit. Its caller must resolve them again,
+		// and see whether its host can take the edit before a release, which is final.
+		if c.Edit != nil && c.State == call.Approved && (req.Release || len(req.Paths)+len(req.Links) > 0) {
 			return nil
 		}
 		claim := call.Claim{Claim: req.Claim, Release: req.Release, Definition: p.definition, Paths: req.Paths, Links: req.Links}
