@@ -116,6 +116,8 @@ func (a *app) root() *cobra.Command {
 	group("Gate an agent",
 		a.runCommand(),
 		a.serveCommand(),
+		a.hookCommand(),
+		a.execCommand(),
 	)
 	group("Decide",
 		a.reviewCommand(),

@@ -1,0 +1,170 @@
+package install
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sayso/sayso/internal/config"
+	"github.com/sayso/sayso/internal/hook"
+	"github.com/sayso/sayso/policy"
+	"github.com/sayso/sayso/tool"
+)
+
+// readOnly are commands that no further word makes write or run anything. That
+// rules out "find *" (-delete), "rg *" (--pre), "sed *" (w), "sort *" (-o), and
+// "git diff *", "git log *" and "git show *" (--output).
+var readOnly = []string{
+	"pwd", "cd *", "ls *", "cat *", "head *", "tail *", "wc *", "grep *", "echo *", "which *", "rg --files",
+	"git status *", "git diff", "git diff --stat", "git diff --cached", "git log", "git log --oneline", "git show", "git branch",
+}
+
+func starterRules(host *hook.Host) []policy.Rule {
+	l := layouts[host]
+	return []policy.Rule{
+		// An MCP server's tool of the same name could do anything.
+		{Name: host.Name + " read-only tools", Tools: l.readers, When: "agent == " + strconv.Quote(host.Name), Action: policy.Allow},
+		{Name: host.Name + " read-only commands", Tools: []string{l.shell}, Commands: readOnly, Action: policy.Allow},
+	}
+}
+
+// StarterRules returns the host's starter rules as items for the config's rules.
+func StarterRules(host *hook.Host) string {
+	var out string
+	for _, r := range starterRules(host) {
+		out += block(r, "  ", "\n")
+	}
+	return out
+}
+
+func block(r policy.Rule, indent, newline string) string {
+	lines := []string{"- name: " + r.Name, "  tools: [" + strings.Join(r.Tools, ", ") + "]"}
+	if r.When != "" {
+		lines = append(lines, "  when: "+r.When)
+	}
+	opening := "  commands: ["
+	for row := range slices.Chunk(r.Commands, 7) {
+		lines = append(lines, opening+`"`+strings.Join(row, `", "`)+`",`)
+		opening = strings.Repeat(" ", len(opening))
+	}
+	if last := &lines[len(lines)-1]; len(r.Commands) > 0 {
+		*last = strings.TrimSuffix(*last, ",") + "]"
+	}
+	lines = append(lines, "  action: "+string(r.Action))
+	return indent + strings.Join(lines, newline+indent) + newline
+}
+
+// inline returns a rule as an item of a list in brackets.
+func inline(r policy.Rule) string {
+	text, _ := tool.Encode(r) // a rule always encodes
+	return string(text) + ", "
+}
+
+var (
+	blockRules = regexp.MustCompile(`(?m)^\x{FEFF}?["']?rules["']?[ \t]*:[ \t]*(#.*)?\r?\n`)
+	flowRules  = regexp.MustCompile(`(?m)(^|[{,\x{FEFF}])[ \t]*["']?rules["']?[ \t]*:\s*\[`)
+)
+
+// listEnd returns where the list of rules ends, and the indent of its items.
+// end is -1 unless there is a list written one item below the other.
+func listEnd(text string) (end int, indent string) {
+	at := blockRules.FindStringIndex(text)
+	if at == nil {
+		return -1, "  "
+	}
+	end, indent = at[1], "  "
+	offset, first := end, true
+	for line := range strings.Lines(text[end:]) {
+		offset += len(line)
+		content := strings.TrimLeft(line, " ")
+		isItem := strings.HasPrefix(content, "-") && !strings.HasPrefix(content, "---")
+		switch {
+		case strings.TrimSpace(line) == "" || line[0] == '#':
+			continue
+		case content == line && !isItem:
+			return end, indent
+		case first && content[0] == '[':
+			return -1, indent
+		case first && isItem:
+			indent, first = line[:len(line)-len(content)], false
+		}
+		end = offset
+	}
+	return end, indent
+}
+
+// AddRules returns the config at path with the starter rules that it lacks.
+// The result has been loaded, and differs in those rules alone.
+func AddRules(path string, data []byte, host *hook.Host) ([]byte, error) {
+	before, err := config.Parse(path, data)
+	if err != nil {
+		return nil, err
+	}
+	missing := slices.DeleteFunc(starterRules(host), func(r policy.Rule) bool { return slices.ContainsFunc(before.Rules, named(r)) })
+	if len(missing) == 0 {
+		return data, nil
+	}
+	text, newline := string(data), newlineOf(data)
+	if !strings.HasSuffix(text, "\n") && strings.TrimPrefix(text, bom) != "" {
+		text += newline
+	}
+	at, indent := listEnd(text)
+	write, added := func(r policy.Rule) string { return block(r, indent, newline) }, ""
+	if flow := flowRules.FindStringIndex(text); at < 0 && flow != nil {
+		at, write = flow[1], inline
+	} else if at < 0 {
+		at, added = len(text), "rules:"+newline
+	}
+	for _, r := range missing {
+		added += write(r)
+	}
+	result := []byte(text[:at] + added + text[at:])
+	if after, err := config.Parse(path, result); err != nil || !differsBy(after, before, missing) {
+		return nil, errors.New("rules cannot be added safely to a file that is laid out like this one")
+	}
+	return result, nil
+}
+
+// RemoveRules returns the config without the starter rules that are still as
+// they were written, and the names of those that someone has changed.
+func RemoveRules(path string, data []byte, host *hook.Host) (result []byte, left []string, err error) {
+	before, err := config.Parse(path, data)
+	if err != nil {
+		return nil, nil, err
+	}
+	_, indent := listEnd(string(data))
+	for _, r := range starterRules(host) {
+		if !slices.ContainsFunc(before.Rules, named(r)) {
+			continue
+		}
+		without := bytes.Replace(data, []byte(block(r, indent, newlineOf(data))), nil, 1)
+		without = bytes.Replace(without, []byte(inline(r)), nil, 1)
+		if after, err := config.Parse(path, without); err == nil && differsBy(before, after, []policy.Rule{r}) {
+			data, before = without, after
+		} else {
+			left = append(left, fmt.Sprintf("%q", r.Name))
+		}
+	}
+	return data, left, nil
+}
+
+func named(r policy.Rule) func(policy.Rule) bool {
+	return func(other policy.Rule) bool { return other.Name == r.Name }
+}
+
+// differsBy reports whether more is less with the rules given, and nothing else.
+func differsBy(more, less *config.Config, rules []policy.Rule) bool {
+	a, b := more.File, less.File
+	a.Rules = slices.DeleteFunc(slices.Clone(a.Rules), func(r policy.Rule) bool {
+		return slices.ContainsFunc(rules, func(want policy.Rule) bool { return reflect.DeepEqual(r, want) })
+	})
+	if len(a.Rules)+len(b.Rules) == 0 {
+		a.Rules, b.Rules = nil, nil
+	}
+	return len(more.Rules) == len(less.Rules)+len(rules) && reflect.DeepEqual(a, b)
+}
