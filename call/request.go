@@ -31,6 +31,9 @@ type Request struct {
 	// caller's side, where that is through a link. It serves rules with path_args.
 	// Where Scope is not the working folder, "." leads to that, for relative globs.
 	Links map[string]string `json:"links,omitempty"`
+	// FolderUnknown says that only the tool knows where a relative path starts.
+	// A call with such a path then asks if any rule for the tool has paths.
+	FolderUnknown bool `json:"folder_unknown,omitzero"`
 	// Ask, if set, holds a call that rules or grants would allow, and says why.
 	Ask string `json:"ask,omitempty"`
 

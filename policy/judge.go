@@ -129,6 +129,22 @@ func (s *Set) Hold(v call.Verdict, reason string) call.Verdict {
 	return v
 }
 
+// Unplaced returns why a call cannot be judged without knowing the folder that
+// its relative paths start in, or "" if no rule looks at one.
+func (s *Set) Unplaced(tool string, args map[string]any) string {
+	for _, r := range s.rules {
+		if len(r.paths) == 0 || !r.names(tool) {
+			continue
+		}
+		for _, name := range paths.Named(args, r.PathArgs) {
+			if paths.Relative(name) {
+				return fmt.Sprintf("%s looks at paths, and only the tool knows which folder %.200q is in", quoteRule(r.Name), name)
+			}
+		}
+	}
+	return ""
+}
+
 var (
 	verbs  = map[Action]string{Allow: "allows", Ask: "asks", Deny: "denies"}
 	states = map[Action]call.State{Allow: call.Approved, Ask: call.Pending, Deny: call.Denied}

@@ -87,6 +87,9 @@ func Prepare(ctx context.Context, g *Gate, req call.Request) (*Proposal, error) 
 		return nil, err
 	}
 	req.Ask = cmp.Or(req.Ask, locate.Guarded(g.guard, req.Tool, req.Scope, args, req.Paths))
+	if req.FolderUnknown {
+		req.Ask = cmp.Or(req.Ask, p.rules.Unplaced(req.Tool, args))
+	}
 	if _, err := ruleSets.keep(ctx, g, p.rules.Hash(), p.rules, func(json.RawMessage) (*policy.Set, error) { return p.rules, nil }); err != nil {
 		return nil, err
 	}

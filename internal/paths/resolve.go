@@ -118,6 +118,12 @@ func Lexical(cwd, path string) string {
 	return clean(path)
 }
 
+// Relative reports whether the file that a path names depends on a working folder.
+func Relative(path string) bool {
+	path = expand(path)
+	return !isAbs(path) && !isURL(path)
+}
+
 // expand replaces a file: URL and a leading ~, and leaves ".." alone.
 func expand(path string) string {
 	if len(path) > 5 && strings.EqualFold(path[:6], "file:/") {

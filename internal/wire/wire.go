@@ -8,25 +8,29 @@ import (
 	"github.com/sayso/sayso/call"
 )
 
+// MCPConversation is the conversation of an agent's calls through /mcp.
+const MCPConversation = "/mcp"
+
 // Submission is a [call.Request] whose context may be any JSON.
 type Submission struct {
-	Tool         string            `json:"tool" minLength:"1" example:"refund"`
-	Args         json.RawMessage   `json:"args,omitzero" doc:"An object of at most 4 MiB and 128 levels. Numbers are kept as written."`
-	Key          string            `json:"key,omitempty" doc:"The same key and content return the same call; other content is a conflict."`
-	Scope        string            `json:"scope,omitempty" doc:"Where the call acts: a working folder or an upstream server."`
-	Conversation string            `json:"conversation,omitempty" doc:"Bounds the repeat guard, joining and grants."`
-	Requester    string            `json:"requester,omitempty" doc:"The person whom the agent acts for."`
-	Context      json.RawMessage   `json:"context,omitzero" doc:"Shown to the reviewer. JSON other than a string is kept as its text."`
-	Schema       json.RawMessage   `json:"schema,omitzero" doc:"A JSON Schema that the arguments, and any edit of them, must fit."`
-	Description  string            `json:"description,omitempty" doc:"The tool's description, for the reviewer."`
-	Annotations  json.RawMessage   `json:"annotations,omitzero" doc:"The tool's annotations, for the reviewer. They allow nothing."`
-	Paths        []string          `json:"paths,omitempty" doc:"The files that the call touches, as the caller resolved them."`
-	Links        map[string]string `json:"links,omitempty" doc:"Other text in the arguments that leads to a file through a link, and that file."`
-	Ask          string            `json:"ask,omitempty" doc:"Holds a call that would be allowed, and says why."`
-	Join         bool              `json:"join,omitzero" doc:"Takes over an equal call of the conversation whose caller has gone."`
-	Caller       string            `json:"caller,omitempty" doc:"A random id under which a joining caller attends the call."`
-	Claim        string            `json:"claim,omitempty" doc:"A random id. An allowed call then comes back running."`
-	Release      bool              `json:"release,omitzero" doc:"With claim: an allowed call comes back released, and takes no result."`
+	Tool          string            `json:"tool" minLength:"1" example:"refund"`
+	Args          json.RawMessage   `json:"args,omitzero" doc:"An object of at most 4 MiB and 128 levels. Numbers are kept as written."`
+	Key           string            `json:"key,omitempty" doc:"The same key and content return the same call; other content is a conflict."`
+	Scope         string            `json:"scope,omitempty" doc:"Where the call acts: a working folder or an upstream server."`
+	Conversation  string            `json:"conversation,omitempty" doc:"Bounds the repeat guard, joining and grants."`
+	Requester     string            `json:"requester,omitempty" doc:"The person whom the agent acts for."`
+	Context       json.RawMessage   `json:"context,omitzero" doc:"Shown to the reviewer. JSON other than a string is kept as its text."`
+	Schema        json.RawMessage   `json:"schema,omitzero" doc:"A JSON Schema that the arguments, and any edit of them, must fit."`
+	Description   string            `json:"description,omitempty" doc:"The tool's description, for the reviewer."`
+	Annotations   json.RawMessage   `json:"annotations,omitzero" doc:"The tool's annotations, for the reviewer. They allow nothing."`
+	Paths         []string          `json:"paths,omitempty" doc:"The files that the call touches, as the caller resolved them."`
+	Links         map[string]string `json:"links,omitempty" doc:"Other text in the arguments that leads to a file through a link, and that file."`
+	FolderUnknown bool              `json:"folder_unknown,omitzero" doc:"Only the tool knows where a relative path starts, so a call with one asks if a rule for the tool has paths."`
+	Ask           string            `json:"ask,omitempty" doc:"Holds a call that would be allowed, and says why."`
+	Join          bool              `json:"join,omitzero" doc:"Takes over an equal call of the conversation whose caller has gone."`
+	Caller        string            `json:"caller,omitempty" doc:"A random id under which a joining caller attends the call."`
+	Claim         string            `json:"claim,omitempty" doc:"A random id. An allowed call then comes back running."`
+	Release       bool              `json:"release,omitzero" doc:"With claim: an allowed call comes back released, and takes no result."`
 }
 
 // Request returns the submission as the gate takes it.
@@ -34,7 +38,7 @@ func (s *Submission) Request() call.Request {
 	req := call.Request{
 		Tool: s.Tool, Args: s.Args, Key: s.Key, Scope: s.Scope, Conversation: s.Conversation, Requester: s.Requester,
 		Schema: s.Schema, Description: s.Description, Annotations: s.Annotations, Paths: s.Paths, Links: s.Links,
-		Ask: s.Ask, Join: s.Join, Caller: s.Caller, Claim: s.Claim, Release: s.Release,
+		FolderUnknown: s.FolderUnknown, Ask: s.Ask, Join: s.Join, Caller: s.Caller, Claim: s.Claim, Release: s.Release,
 	}
 	if len(s.Context) > 0 && string(s.Context) != "null" {
 		req.Context = call.Text(s.Context)
