@@ -17,6 +17,10 @@ type byID struct {
 func (s *Server) mountCalls() {
 	handle(s, route{id: "submit-call", pattern: "POST /v1/calls", who: agents, summary: "Propose a call"},
 		func(x *exchange, _ *none, b *wire.Submission) (*call.Call, error) {
+			// The proxy would run such a call, on the strength of paths that the agent made up.
+			if b.Conversation == wire.MCPConversation {
+				return nil, call.Errorf(call.ErrInvalid, "the conversation %s is kept for calls made there", b.Conversation)
+			}
 			return x.gate.Submit(x.ctx, b.Request())
 		})
 	handle(s, route{id: "list-calls", pattern: "GET /v1/calls", who: signedIn, summary: "List calls, newest first"}, listCalls)

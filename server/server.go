@@ -34,6 +34,8 @@ type Options struct {
 	Agent *agent.Agent
 	// NoAgent says why Agent is nil. The thread API answers 503 with its text.
 	NoAgent error
+	// MCP, if set, serves /mcp.
+	MCP MCP
 	// Prefix is the path that the server is mounted under, such as "/approvals".
 	// Requests may arrive with it or without. The default is PublicURL's path.
 	Prefix string
@@ -90,6 +92,7 @@ func New(g *sayso.Gate, opts Options) (*Server, error) {
 	s.mountEvents()
 	s.mountThreads()
 	s.mountOperations()
+	s.mountMCP()
 	s.mux.HandleFunc("/", s.noRoute)
 	if err := s.mountDocument(); err != nil {
 		return nil, err

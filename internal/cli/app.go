@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
@@ -24,6 +25,7 @@ import (
 type app struct {
 	configFlag, dbFlag string
 	json               bool
+	mcpWait            time.Duration
 	// parsed is set once the command line has been accepted.
 	parsed bool
 	logger *slog.Logger

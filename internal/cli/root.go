@@ -118,6 +118,7 @@ func (a *app) root() *cobra.Command {
 		a.serveCommand(),
 		a.hookCommand(),
 		a.execCommand(),
+		a.mcpCommand(),
 	)
 	group("Decide",
 		a.reviewCommand(),

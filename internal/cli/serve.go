@@ -16,6 +16,7 @@ import (
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/internal/mcpproxy"
 	"github.com/sayso/sayso/internal/provider"
 	"github.com/sayso/sayso/internal/token"
 	"github.com/sayso/sayso/server"
@@ -35,6 +36,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.StringVar(&at.cert, "tls-cert", "", "serve HTTPS with this certificate `file`")
 	flags.StringVar(&at.key, "tls-key", "", "the certificate's private key `file`")
 	flags.BoolVar(&at.plain, "plain-http", false, "allow plain HTTP beyond loopback, behind a proxy that does TLS")
+	flags.DurationVar(&a.mcpWait, "mcp-wait", mcpproxy.DefaultWait, "how long a held call at /mcp waits before the model is told to resume it")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
 }
@@ -72,6 +74,9 @@ func (a *app) serve(ctx context.Context, at endpoint) error {
 			return opts.NoAgent
 		}
 		a.logger.Warn("the thread API is off", "reason", opts.NoAgent.Error())
+	}
+	if opts.MCP, err = a.mcpEndpoint(cfg, a.mcpWait); err != nil {
+		return err
 	}
 	s, err := server.New(g, opts)
 	if err != nil {
