@@ -53,7 +53,7 @@ func TestOfficialMCPClientsCompleteAWriteThatIsApprovedLate(t *testing.T) {
 					testkit.Missing(t, "the packages of testdata/python/requirements.txt in testdata/python/.venv")
 				}
 				file, wait, delay := filepath.Join(h.work, "note.txt"), []string{"--wait", "300ms"}, time.Duration(0)
-				if os.Getenv("SAYSO_TEST_LONG") != "" {
+				if longForm() {
 					wait, delay = nil, 90*time.Second
 				}
 				dana := h.config("reviewers: [{name: dana}]").reviewer("dana")

@@ -113,8 +113,8 @@ func headersFor(def *call.Definition, args []byte) http.Header {
 // where a relative one starts, which may refuse a call or hold it. Request.FolderUnknown
 // keeps it from allowing one.
 func (u *upstream) locate(tool string, text json.RawMessage) (files []string, links map[string]string, ask string) {
-	args, cwd := locate.Decode(text), paths.Resolve("", u.Config.Cwd)
-	resolved, links := locate.Resolve(cwd, args, true)
+	args, cwd := locate.Decode(text), u.folder
+	resolved, links := locate.ResolveFor(u.Name, cwd, args, true)
 	ask = cmp.Or(locate.Guarded(u.session.guard, tool, cwd, args, resolved), locate.Guarded(u.session.guard, tool, "", args, nil))
 	for i, name := range paths.Named(args, nil) {
 		// The reviewer is not shown a guess, unless it found a link.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso"
+	"github.com/sayso/sayso/internal/paths"
 )
 
 // A session is one client with its own links to the servers. On the sessionless
@@ -58,7 +59,8 @@ func (p *proxy) newSession(gate sayso.Service, conversation string, send func(*m
 	s.life, s.end = context.WithCancelCause(context.Background())
 	for _, server := range p.Servers {
 		s.upstreams = append(s.upstreams, &upstream{
-			Server: server, session: s, turn: make(chan struct{}, 1), standing: map[string]*message{}, resources: map[string]bool{},
+			Server: server, session: s, folder: paths.Resolve("", server.Config.Cwd),
+			turn: make(chan struct{}, 1), standing: map[string]*message{}, resources: map[string]bool{},
 		})
 	}
 	return s

@@ -25,6 +25,7 @@ const (
 type upstream struct {
 	Server
 	session *session
+	folder  string        // its working folder, resolved
 	turn    chan struct{} // a lock on making links, which a context can give up on
 	link    atomic.Pointer[link]
 
