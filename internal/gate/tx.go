@@ -220,6 +220,7 @@ func (tx *Tx) commit() error {
 		if it.call != nil {
 			before, after := marksOf(it.read), marksOf(it.snapshot)
 			it.change.Unmark, it.change.Mark = without(before, after), without(after, before)
+			it.change.Call, it.change.Was = it.call, call.State(it.read.record.State)
 		}
 		changes = append(changes, &it.change)
 	}

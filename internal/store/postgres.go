@@ -55,6 +55,12 @@ func (s *Store) openPostgres(ctx context.Context, location string) error {
 	s.reader.SetMaxIdleConns(8)
 	s.reader.SetConnMaxLifetime(5 * time.Minute) // also keeps an idle node's clock in step
 	s.writer.SetMaxOpenConns(1)
+	s.newPool = func() (*sql.DB, error) {
+		db := stdlib.OpenDB(*config)
+		db.SetMaxOpenConns(3)
+		db.SetMaxIdleConns(3)
+		return db, nil
+	}
 	return s.migrate(ctx)
 }
 

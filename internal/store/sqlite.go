@@ -48,6 +48,13 @@ func (s *Store) openSQLite(ctx context.Context, path string) error {
 	}
 	s.reader.SetMaxOpenConns(4)
 	s.reader.SetMaxIdleConns(4)
+	s.newPool = func() (*sql.DB, error) {
+		db, err := sql.Open("sqlite", fmt.Sprintf("%s&_pragma=busy_timeout(%d)", uri, patience.Milliseconds()))
+		if err == nil {
+			db.SetMaxOpenConns(1)
+		}
+		return db, err
+	}
 	d := new(sqliteDialect)
 	s.dialect = d
 	err = untilFree(ctx, func() error {

@@ -60,6 +60,9 @@ type Change struct {
 	Erase bool
 	// Wake is a further name whose watchers in this process are woken.
 	Wake string
+	// Call and Was tell the hook a call as it now stands, and its state before.
+	Call *call.Call
+	Was  call.State
 }
 
 // A Hook runs inside each commit, after the changes have passed their version
@@ -91,6 +94,7 @@ type Store struct {
 	dialect        dialect
 	reader, writer *sql.DB
 	folder         string // of a SQLite database
+	newPool        func() (*sql.DB, error)
 	clock          func() time.Time
 	hook           atomic.Pointer[Hook]
 	statements     sync.Map // query text → *sql.Stmt on reader
@@ -152,6 +156,10 @@ func (s *Store) Dialect() string { return s.dialect.name() }
 
 // DB returns a pool for a library that keeps tables of its own.
 func (s *Store) DB() *sql.DB { return s.reader }
+
+// NewPool returns a small pool, which the caller closes, for a library that
+// writes in the background: its waiting for locks then holds up no read.
+func (s *Store) NewPool() (*sql.DB, error) { return s.newPool() }
 
 // Size returns the bytes that tables and indexes take.
 func (s *Store) Size(ctx context.Context) (size int64, err error) {
