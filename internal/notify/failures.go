@@ -1,11 +1,13 @@
-// Package notify tells channels about calls. Each delivery is a River job,
-// queued in the commit that owes it and retried until it is made or moot.
 package notify
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"time"
 
+	"github.com/sayso/sayso/internal/channel"
+	"github.com/sayso/sayso/internal/display"
 	"github.com/sayso/sayso/internal/gate"
 )
 
@@ -50,4 +52,39 @@ func Failures(ctx context.Context, g *gate.Gate) ([]Failure, error) {
 		failures = append(failures, f)
 	}
 	return failures, rows.Err()
+}
+
+// record notes how a try at one part of a channel went.
+func (n *Notifier) record(ctx context.Context, ch *route, part string, failure error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	var err error
+	if failure == nil {
+		_, err = n.pool.ExecContext(ctx, `DELETE FROM sayso_failures WHERE channel = $1 AND part = $2`, ch.Name, part)
+	} else {
+		now, tries := n.store.Now(), 0
+		_, stale := n.pool.ExecContext(ctx, `DELETE FROM sayso_failures WHERE latest <= $1`, now.Add(-forgetAfter).UnixMilli())
+		err = errors.Join(stale, n.pool.QueryRowContext(ctx, `INSERT INTO sayso_failures VALUES ($1, $2, $3, $3, 1, $4) ON CONFLICT (channel, part)
+			DO UPDATE SET latest = $3, tries = sayso_failures.tries + 1, error = $4 RETURNING tries`,
+			ch.Name, part, now.UnixMilli(), ch.describe(failure)).Scan(&tries))
+		// Each process says so once, and then at every doubling.
+		if !ch.warned.Swap(true) || tries&(tries-1) == 0 {
+			n.log.Warn("a channel is failing", "channel", ch.Name, "tries", tries, "error", ch.describe(failure))
+		}
+	}
+	if err != nil {
+		n.log.Warn("a channel's status was not stored", "channel", ch.Name, "error", err.Error())
+	}
+}
+
+// describe words an error so that it can be stored, logged and shown.
+func (c Channel) describe(err error) string {
+	text := err.Error()
+	for _, secret := range c.Secrets {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "[masked]")
+		}
+	}
+	text, _ = display.Mask(text)
+	return channel.Shorten(display.Line(text), 300)
 }

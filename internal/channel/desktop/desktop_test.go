@@ -1,0 +1,23 @@
+package desktop
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestTextIsNeverPartOfAScript(t *testing.T) {
+	const title, body = `sayso: " & quit & "`, `$(exit) '; exit; ' "`
+	for system, want := range map[string][]string{
+		"linux":   {"--", title, body},
+		"darwin":  {"--", title, body},
+		"windows": {"NOTICE_TITLE=" + title, "NOTICE_BODY=" + body},
+	} {
+		argv, env := commandFor(system, title, body)
+		all := slices.Concat(argv, env)
+		program, data := all[:len(all)-len(want)], all[len(all)-len(want):]
+		if script := strings.Join(program, " "); !slices.Equal(data, want) || strings.Contains(script, "quit") || strings.Contains(script, "exit") {
+			t.Errorf("%s: %q with %q", system, program, data)
+		}
+	}
+}

@@ -1,0 +1,3 @@
+package notify
+
+const RiverVersion = riverVersion
