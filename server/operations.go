@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -12,6 +13,7 @@ import (
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/notify"
 	"github.com/sayso/sayso/internal/store"
 )
 
@@ -52,6 +54,7 @@ type metrics struct {
 	unsealed                 prometheus.Gauge
 	decisions                *prometheus.CounterVec
 	timeToDecide             prometheus.Histogram
+	failures                 atomic.Pointer[[]notify.Failure]
 }
 
 func newMetrics() *metrics {
@@ -72,6 +75,13 @@ func newMetrics() *metrics {
 			Buckets: []float64{1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600},
 		}),
 	}
+	failures := prometheus.NewDesc("sayso_channel_failures", "Failed tries of a notification channel that is failing now.", []string{"channel"}, nil)
+	m.failures.Store(new([]notify.Failure))
+	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		for _, f := range *m.failures.Load() {
+			out <- prometheus.MustNewConstMetric(failures, prometheus.GaugeValue, float64(f.Count), f.Channel)
+		}
+	}))
 	// A series that starts at zero shows its first increase.
 	for outcome, causes := range map[call.State][]call.Cause{
 		call.Approved:  {call.ByRule, call.ByGrant, call.ByPerson},
@@ -102,6 +112,11 @@ func (m *metrics) count(ctx context.Context, g *sayso.Gate) error {
 	if err := g.Sweep(ctx); err != nil {
 		return err
 	}
+	failures, err := notify.Failures(ctx, g)
+	if err != nil {
+		return err
+	}
+	m.failures.Store(&failures)
 	db := gate.StoreOf(g)
 	for state, gauge := range map[call.State]prometheus.Gauge{call.Pending: m.pending, call.Unknown: m.unknown} {
 		n, err := db.Count(ctx, string(state))

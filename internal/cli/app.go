@@ -16,6 +16,7 @@ import (
 	"github.com/sayso/sayso/client"
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/notify"
 	"github.com/sayso/sayso/internal/shell"
 	"github.com/sayso/sayso/internal/store"
 	"github.com/sayso/sayso/internal/token"
@@ -30,9 +31,12 @@ type app struct {
 	parsed bool
 	logger *slog.Logger
 
-	loaded  *config.Config
-	opened  *sayso.Gate
-	closers []func()
+	loaded *config.Config
+	opened *sayso.Gate
+	// notifier is nil without channels, and door unless this process sends its own notices.
+	notifier *notify.Notifier
+	door     *door
+	closers  []func()
 }
 
 func (a *app) onClose(fn func()) { a.closers = append(a.closers, fn) }
@@ -125,6 +129,9 @@ func (a *app) openGate(ctx context.Context) (*sayso.Gate, error) {
 		return nil, err
 	}
 	a.onClose(func() { _ = g.Close() }) // all that was acknowledged is on disk
+	if err := a.attachChannels(ctx, g, cfg); err != nil {
+		return nil, err
+	}
 	a.opened = g.As(admin("cli"))
 	return a.opened, nil
 }

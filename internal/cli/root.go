@@ -140,6 +140,7 @@ func (a *app) root() *cobra.Command {
 		a.grantCommand(),
 		a.backupCommand(),
 		a.pruneCommand(),
+		a.notifyCommand(),
 	)
 	return root
 }

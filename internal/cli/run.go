@@ -50,6 +50,7 @@ type conversation struct {
 	term     *terminal.Terminal
 	reviewer sayso.Service
 	wait     bool
+	announce func(context.Context, *call.Call)
 }
 
 func (a *app) run(ctx context.Context, resume, message string, wait bool) (err error) {
@@ -57,6 +58,7 @@ func (a *app) run(ctx context.Context, resume, message string, wait bool) (err e
 	if a.json {
 		c.transcript = newTranscript(os.Stderr)
 	}
+	c.announce = a.announcer(c.term != nil || !wait)
 	if err := c.connect(ctx); err != nil {
 		return err
 	}
@@ -161,6 +163,9 @@ func (c *conversation) resumeLine(t *thread) string { return c.commandLine("run"
 
 // settle returns once the thread's first pending call has been decided.
 func (c *conversation) settle(ctx context.Context, t *thread) error {
+	for _, pending := range t.Pending {
+		c.announce(ctx, pending)
+	}
 	if c.term != nil {
 		_, err := c.term.Ask(ctx, c.reviewer, t.Pending[0])
 		return err

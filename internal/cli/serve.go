@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"reflect"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -85,6 +86,9 @@ func (a *app) serve(ctx context.Context, at endpoint) error {
 	if err := welcome(ctx, g, base, opts.Agent != nil); err != nil {
 		return err
 	}
+	if err := a.serveChannels(); err != nil {
+		return err
+	}
 	a.logger.Info("serving", "url", base, "rules", cfg.Set.Hash())
 	go a.reloadOn(ctx, hangups, g)
 	return serveUntilDone(ctx, listener, s, s.Run, a.logger)
@@ -114,6 +118,9 @@ func (a *app) reloadOn(ctx context.Context, hangups <-chan os.Signal, g *sayso.G
 			continue
 		}
 		g.SetRules(cfg.Set)
+		if !reflect.DeepEqual(cfg.Channels, a.loaded.Channels) {
+			a.logger.Warn("the channels have changed, which takes a restart")
+		}
 		a.logger.Info("reloaded the rules and reviewers", "rules", cfg.Set.Hash())
 	}
 }

@@ -20,6 +20,10 @@ agent:
 #   - {name: dana, groups: [finance], email: dana@example.com}
 #   - {name: omar, groups: [finance], email: omar@example.com}
 
+# Where requests are announced: slack, email, webhook, command or desktop. Try them with `sayso notify test`.
+# channels:
+#   phone: {command: [./push.sh]}
+
 # For a call that no rule matches.
 default: {action: ask, timeout: 24h}
 

@@ -28,6 +28,7 @@ type File struct {
 	Agent      Agent                     `json:"agent"`
 	MCPServers map[string]mcptool.Config `json:"mcpServers"`
 	SMTP       *mailer.Config            `json:"smtp"`
+	Slack      Slack                     `json:"slack"`
 	Channels   map[string]Channel        `json:"channels"`
 	PublicURL  string                    `json:"public_url"`
 	AuditKey   string                    `json:"audit_key"`
@@ -51,11 +52,6 @@ type Agent struct {
 // Provider returns the part that chooses the model.
 func (a Agent) Provider() provider.Config {
 	return provider.Config{Model: a.Model, BaseURL: a.BaseURL, APIKey: a.APIKey}
-}
-
-// A Channel is one place where requests are announced.
-type Channel struct {
-	Slack string `json:"slack"`
 }
 
 // A Config is a checked File.
@@ -207,22 +203,6 @@ func (c *Config) checkServices() error {
 	c.PublicURL = strings.TrimRight(c.PublicURL, "/")
 	if u, err := url.Parse(c.PublicURL); c.PublicURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
 		return c.check("public_url", errors.New("it must start with https:// or http://"))
-	}
-	return nil
-}
-
-func (c *Config) checkChannels() error {
-	names := slices.Sorted(maps.Keys(c.Channels))
-	for i, r := range append(slices.Clip(c.Rules), c.Default) {
-		at := "default"
-		if i < len(c.Rules) {
-			at = fmt.Sprintf("rules[%d]", i)
-		}
-		for j, name := range r.Channels {
-			if !slices.Contains(names, name) {
-				return c.Mistake(fmt.Sprintf("%s.channels[%d]", at, j), "there is no channel %q; %s", name, suggest.Hint(name, names...))
-			}
-		}
 	}
 	return nil
 }
