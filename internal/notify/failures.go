@@ -80,6 +80,9 @@ func (n *Notifier) record(ctx context.Context, ch *route, part string, failure e
 // describe words an error so that it can be stored, logged and shown.
 func (c Channel) describe(err error) string {
 	text := err.Error()
+	if errors.Is(err, c.Unready) {
+		return display.Line(text) // it names a secret, and has none to give away
+	}
 	for _, secret := range c.Secrets {
 		if secret != "" {
 			text = strings.ReplaceAll(text, secret, "[masked]")
