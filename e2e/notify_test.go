@@ -159,6 +159,8 @@ func TestWithoutChannelsThereIsNoQueue(t *testing.T) {
 
 // waiters start each door with a call that has to wait.
 var waiters = map[string]func(h *home) *process{
+	"hook": func(h *home) *process { return h.startHook(h.bashInput("echo '<b>waits</b>'"), "claude") },
+	"exec": func(h *home) *process { return h.start("exec", "--", "echo", "<b>waits</b>") },
 	"run": func(h *home) *process {
 		h.script(scripted.Call("send_email", `{"to":"ann@example.com","subject":"<b>waits</b>","body":"x"}`), scripted.Say("Done."))
 		return h.start("run", "--wait", "mail")
@@ -232,7 +234,7 @@ func TestNotifyTestExplainsEachFailure(t *testing.T) {
 	h, shown := newHome(t).withDesktop()
 	h.run("notify", "test").exits(0).says("desktop: ok")
 	contains(t, awaitFile(t, shown), "this channel works")
-	h.with("PATH=" + bin).run("notify", "test").exits(1).says("is not on PATH")
+	h.with("PATH="+bin).run("notify", "test").exits(1).says("is not on PATH")
 
 	loud := h.program("loud", `echo "refused: $1" >&2; exit 7`)
 	slow := h.program("slow", `sleep 600`)

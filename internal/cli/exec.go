@@ -39,11 +39,12 @@ const execSchema = `{"type":"object","properties":{"command":{"type":"string"}},
 // An execution is one gated command.
 type execution struct {
 	*app
-	request call.Request
-	wait    time.Duration
-	argv    []string
-	gate    sayso.Service
-	child   child
+	request  call.Request
+	wait     time.Duration
+	argv     []string
+	gate     sayso.Service
+	child    child
+	announce func(context.Context, *call.Call)
 	// unrunnable is set once an edit has turned out to need a shell.
 	unrunnable bool
 }
@@ -98,6 +99,7 @@ func (e *execution) run(ctx context.Context) error {
 }
 
 func (e *execution) submit(ctx context.Context) (_ *call.Call, err error) {
+	e.announce = e.announcer(func() bool { return terminal.Controlling() != nil })
 	if e.gate, err = e.service(ctx, call.Actor{Role: call.Agent, Name: "exec", Channel: "exec"}); err != nil {
 		return nil, err
 	}
@@ -152,6 +154,7 @@ func (e *execution) approved(c *call.Call) ([]string, error) {
 // ask puts the question to the person at the terminal, if it is theirs to
 // answer, and otherwise says how to.
 func (e *execution) ask(ctx context.Context, c *call.Call) {
+	e.announce(ctx, c)
 	if term := terminal.Controlling(); term != nil {
 		if reviewer := e.decider(ctx, c); reviewer != nil {
 			if _, err := term.Ask(ctx, reviewer, c); err == nil || ctx.Err() != nil {

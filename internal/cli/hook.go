@@ -82,7 +82,7 @@ func (a *app) serveHook(ctx context.Context, h hook.Hook) int {
 	_ = stop
 	// Hosts read standard error as part of the answer.
 	a.logger = slog.New(slog.DiscardHandler)
-	h.Requester = config.OSUser()
+	h.Requester, h.OnPending = config.OSUser(), a.announcer(nil)
 	h.Open = func(ctx context.Context) (sayso.Service, *paths.Guard, error) {
 		gate, err := a.service(ctx, call.Actor{Role: call.Agent, Name: h.Host.Name, Channel: "hook"})
 		return gate, a.remoteGuard(), err
@@ -92,7 +92,11 @@ func (a *app) serveHook(ctx context.Context, h hook.Hook) int {
 		os.Exit(code)
 	}
 	// The host waits for the exit, so closing the database must not hang either.
-	time.AfterFunc(time.Second, func() { os.Exit(code) })
+	limit := time.Second
+	if a.notifier != nil {
+		limit += lastNotices
+	}
+	time.AfterFunc(limit, func() { os.Exit(code) })
 	return code
 }
 

@@ -143,8 +143,8 @@ func (a *app) serveChannels() error {
 
 // A door is a process that makes calls with no server, and so sends its own notices.
 type door struct {
-	// atTerminal is set if the request is put before a person anyway.
-	atTerminal bool
+	// atTerminal, if set, reports whether a request is put before a person anyway.
+	atTerminal func() bool
 	log        *slog.Logger
 	shown      sync.Map // the ids of calls
 	showing    sync.RWMutex
@@ -152,7 +152,7 @@ type door struct {
 
 // announcer makes this process send its own notices, and returns the OnPending
 // of its calls. With a server in use that does nothing: the server sends.
-func (a *app) announcer(atTerminal bool) func(context.Context, *call.Call) {
+func (a *app) announcer(atTerminal func() bool) func(context.Context, *call.Call) {
 	if a.serverURL() != "" {
 		return func(context.Context, *call.Call) {}
 	}
@@ -170,7 +170,7 @@ func (a *app) announcer(atTerminal bool) func(context.Context, *call.Call) {
 
 // popUp tells the desktop of a request that nobody would otherwise hear of.
 func (d *door) popUp(c *call.Call) {
-	if _, again := d.shown.LoadOrStore(c.ID, true); again || d.atTerminal || !d.showing.TryRLock() {
+	if _, again := d.shown.LoadOrStore(c.ID, true); again || d.atTerminal != nil && d.atTerminal() || !d.showing.TryRLock() {
 		return
 	}
 	go func() {

@@ -58,7 +58,7 @@ func (a *app) run(ctx context.Context, resume, message string, wait bool) (err e
 	if a.json {
 		c.transcript = newTranscript(os.Stderr)
 	}
-	c.announce = a.announcer(c.term != nil || !wait)
+	c.announce = a.announcer(func() bool { return c.term != nil || !wait })
 	if err := c.connect(ctx); err != nil {
 		return err
 	}

@@ -45,7 +45,15 @@ func (w *worker) Work(ctx context.Context, j *river.Job[job]) error {
 	if wait := time.Until(time.UnixMilli(r.held.Load())); wait > 0 {
 		return river.JobSnooze(wait)
 	}
+	if r.wanted.Err() != nil {
+		return river.JobSnooze(0)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.wanted, cancel)()
+	r.trying.Store(time.Now().UnixMilli())
 	err := w.n.deliver(ctx, r, j.Args)
+	r.trying.Store(0)
 	switch {
 	case errors.Is(err, errMoot):
 		return nil
@@ -54,6 +62,7 @@ func (w *worker) Work(ctx context.Context, j *river.Job[job]) error {
 	case errors.Is(err, call.ErrNotFound) || errors.Is(err, call.ErrDamaged):
 		return river.JobCancel(err)
 	}
+	r.failed.Store(err != nil)
 	if w.n.record(ctx, r, j.Args.To, err); err == nil {
 		return nil
 	}

@@ -46,6 +46,12 @@ type route struct {
 	// held is when a rate limit ends, in Unix milliseconds.
 	held   atomic.Int64
 	warned atomic.Bool
+	// trying is when the try under way began, or 0; failed says how the last one ended.
+	trying atomic.Int64
+	failed atomic.Bool
+	// wanted ends when this process gives the channel up.
+	wanted context.Context
+	giveUp context.CancelFunc
 }
 
 // A Notifier queues the notices that a gate's commits owe and, once started,
@@ -82,7 +88,9 @@ func Attach(ctx context.Context, g *gate.Gate, publicURL string, channels []Chan
 	n := &Notifier{gate: g.As(call.Actor{Role: call.Admin, Name: "sayso", Channel: "notify"}), store: s, log: gate.LoggerOf(g), publicURL: publicURL}
 	for _, c := range channels {
 		// A queue each, so that none waits for another. River takes only some names.
-		n.routes = append(n.routes, &route{Channel: c, queue: "sayso_" + shortHash(c.Name)})
+		r := &route{Channel: c, queue: "sayso_" + shortHash(c.Name)}
+		r.wanted, r.giveUp = context.WithCancel(context.Background())
+		n.routes = append(n.routes, r)
 	}
 	n.inserter = sync.OnceValues(func() (*river.Client[*sql.Tx], error) {
 		return river.NewClient(driver(s, nil), &river.Config{Logger: slog.New(slog.DiscardHandler), MaxAttempts: maxAttempts})
@@ -229,7 +237,8 @@ func (n *Notifier) Serve() error {
 }
 
 // Close gives the notices that are due up to grace for a first try, and stops.
-// What is left stays queued. Call it before closing the gate.
+// It does not wait for a channel that is down. What is left stays queued. Call
+// it before closing the gate.
 func (n *Notifier) Close(grace time.Duration) {
 	if n.fallback.Load() != nil && n.queued.Load() {
 		n.tryStart()
@@ -242,6 +251,11 @@ func (n *Notifier) Close(grace time.Duration) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
+	for _, r := range n.routes {
+		if began := r.trying.Load(); r.failed.Load() || began != 0 && time.Since(time.UnixMilli(began)) > grace {
+			r.giveUp()
+		}
+	}
 	if n.worker != nil {
 		for n.hasUntried(ctx) {
 			time.Sleep(10 * time.Millisecond)
@@ -260,7 +274,7 @@ func (n *Notifier) Close(grace time.Duration) {
 // hasUntried is false once ctx has ended.
 func (n *Notifier) hasUntried(ctx context.Context) (found bool) {
 	for _, r := range n.routes {
-		if r.Unready == nil && r.held.Load() < time.Now().UnixMilli() {
+		if r.Unready == nil && r.wanted.Err() == nil && r.held.Load() < time.Now().UnixMilli() {
 			err := n.store.DB().QueryRowContext(ctx,
 				`SELECT EXISTS (SELECT 1 FROM river_job WHERE state = 'available' AND queue = $1 AND attempt = 0)`, r.queue).Scan(&found)
 			if found || err != nil {

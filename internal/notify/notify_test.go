@@ -276,3 +276,26 @@ func TestAGoneReceiverIsNotTriedAgain(t *testing.T) {
 	}
 	contains(t, n.failures(1)[0].Error, "410")
 }
+
+func TestAnExitGivesUpOnAChannelThatIsAlreadyDown(t *testing.T) {
+	t.Parallel()
+	var tries atomic.Int32
+	hook, _ := receiver(t, "hook", func(w http.ResponseWriter, r *http.Request) {
+		if tries.Add(1) > 1 {
+			<-r.Context().Done()
+		}
+		w.WriteHeader(http.StatusBadGateway)
+	})
+	n := open(t, testkit.SQLite(t), hook).start()
+	c := n.submit("pay", `{}`)
+	n.failures(1)
+	n.decide("dana", c, call.Decision{})
+	n.notifier.Close(time.Hour)
+	// Had it waited, the try would have timed out and been counted.
+	if f := n.failures(1)[0]; f.Count != 1 {
+		t.Errorf("%+v", f)
+	}
+	if left := n.scan(`SELECT count(*) FROM river_job WHERE state = 'available' AND json_extract(args, '$.notice') = 'settled'`); left != "1" {
+		t.Errorf("%s settled notices are left", left)
+	}
+}
