@@ -203,7 +203,7 @@ func TestInitWritesAConfigThatChecksAndNeverOverwrites(t *testing.T) {
 	h.run("init").exits(1).says("exists already")
 
 	// What the starter has commented out must be right too.
-	uncommented := regexp.MustCompile(`(?m)^( *)# (mcpServers:|smtp:|reviewers:|model:|system:|- |  )`).
+	uncommented := regexp.MustCompile(`(?m)^( *)# (mcpServers:|smtp:|reviewers:|channels:|model:|system:|- |  )`).
 		ReplaceAllString(string(must(os.ReadFile(h.configPath()))), "$1$2")
 	h.config(uncommented).ok("list")
 	h.run("policy", "check").exits(2).says("BANK_KEY is not set")

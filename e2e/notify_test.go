@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/sayso/sayso/call"
@@ -157,10 +159,27 @@ func TestWithoutChannelsThereIsNoQueue(t *testing.T) {
 	}
 }
 
+func init() {
+	programs["notes-mcp"] = func() int {
+		s := mcp.NewServer(&mcp.Implementation{Name: "notes"}, nil)
+		s.AddTool(&mcp.Tool{Name: "note", InputSchema: map[string]any{"type": "object"}},
+			func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "noted"}}}, nil
+			})
+		check(s.Run(context.Background(), &mcp.StdioTransport{}))
+		return 0
+	}
+}
+
 // waiters start each door with a call that has to wait.
 var waiters = map[string]func(h *home) *process{
 	"hook": func(h *home) *process { return h.startHook(h.bashInput("echo '<b>waits</b>'"), "claude") },
 	"exec": func(h *home) *process { return h.start("exec", "--", "echo", "<b>waits</b>") },
+	"mcp": func(h *home) *process {
+		p := h.start("mcp", "--", "notes-mcp")
+		p.send(mcpHello + `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"note","arguments":{"text":"<b>waits</b>"}}}` + "\n")
+		return p
+	},
 	"run": func(h *home) *process {
 		h.script(scripted.Call("send_email", `{"to":"ann@example.com","subject":"<b>waits</b>","body":"x"}`), scripted.Say("Done."))
 		return h.start("run", "--wait", "mail")
@@ -186,6 +205,10 @@ func TestAWaitingDoorSendsItsOwnNoticesAndHearsSlack(t *testing.T) {
 		p := wait(h)
 		hook.next("call.pending")
 		slack.Click(slack.Next("chat.postMessage", "<b>waits</b>"), "UDANA", "approve")
+		if p.cmd.Args[1] == "mcp" {
+			p.expect("noted")
+			check(p.stdin.Close())
+		}
 		p.wait().exits(0)
 		hook.next("call.settled")
 		lacks(t, slack.Next("chat.update", "approved by dana").Raw, "button")
@@ -214,6 +237,22 @@ func TestARequestThatNobodyWouldSeeReachesTheDesktop(t *testing.T) {
 			p.kill()
 		}
 	})
+}
+
+func TestADoorLeavesTheSendingToItsServer(t *testing.T) {
+	t.Parallel()
+	hook := newWebhookReceiver(t)
+	server := newHome(t).with("HOOK_SECRET=" + webhookSecret).config(notifiedDana + hook.config)
+	h, shown := newHome(t).with("SAYSO_TOKEN="+server.ok("token", "create", "--agent", "laptop"), "SAYSO_URL="+server.serve().url).withDesktop()
+	p := waiters["hook"](h)
+	hook.next("call.pending")
+	server.reviewer("dana").ok("deny", server.calls()[0].ID)
+	p.wait().says("denied by a human reviewer")
+	for _, path := range []string{shown, h.dbPath()} {
+		if _, err := os.Stat(path); err == nil {
+			t.Errorf("%s was made", path)
+		}
+	}
 }
 
 func TestWhatAProcessCannotSendIsSentByOneThatCan(t *testing.T) {

@@ -82,6 +82,7 @@ func (a *app) mcp(ctx context.Context, opts mcpproxy.Options, name string, argv 
 		return err
 	}
 	opts.Protect, opts.Stderr, opts.Logger = a.ownFiles(), os.Stderr, a.logger
+	opts.OnPending = a.announcer(nil)
 	return mcpproxy.Serve(ctx, gate, opts, os.Stdin, os.Stdout)
 }
 
