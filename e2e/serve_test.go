@@ -48,7 +48,8 @@ func TestThreadOverHTTPSurvivesAKill(t *testing.T) {
 		h := newHome(t).with("SAYSO_DB=" + db)
 		provider := h.script(scripted.Call("divide", `{"a":3,"b":4}`), scripted.Call("divide", `{"a":3,"b":5}`), scripted.Say("It is 0.6."))
 		s := h.serve()
-		token := regexp.MustCompile(`curl -H 'Authorization: Bearer (\w+)' ` + s.url + `/thread`).FindStringSubmatch(s.output())[1]
+		s.read = 0 // it is on the other stream, which may be read before or after
+		token := s.expect(`curl -H 'Authorization: Bearer (\w+)' ` + regexp.QuoteMeta(s.url) + `/thread`)[1]
 
 		s.do("", "POST", "/thread", `{"message":"divide 3 by 4"}`).is(401)
 		th := decode[thread](t, s.do(token, "POST", "/thread", `{"message":"divide 3 by 4"}`).is(200))
