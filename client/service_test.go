@@ -166,7 +166,7 @@ func TestInterruptedCallIsUnknownUntilResolved(t *testing.T) {
 
 func TestNoResultIsLostToItsForm(t *testing.T) {
 	everywhere(t, func(t *testing.T, w world) {
-		for _, output := range []string{`{"a":1e400,"a":2}`, "[\"\xff\",1e400]", strings.Repeat("[", 600) + "1e400" + strings.Repeat("]", 600)} {
+		for _, output := range []string{`{"a":1e400,"a":2}`, "[\"\xff\",1e400]", strings.Repeat("[", 600) + "1e400" + strings.Repeat("]", 600), strings.Repeat("[", 9999) + "1e400" + strings.Repeat("]", 9999)} {
 			c := must(sayso.Run(t.Context(), w.bot, sayso.Attempt{
 				Request: call.Request{Tool: "look"},
 				Tool:    func(context.Context, *call.Call) (json.RawMessage, error) { return []byte(output), nil },
@@ -174,6 +174,16 @@ func TestNoResultIsLostToItsForm(t *testing.T) {
 			if c.State != call.Succeeded || !strings.Contains(string(c.Output), "1e400") {
 				t.Errorf("%s: %s", c.State, c.Output)
 			}
+		}
+		must(w.bot.List(t.Context(), call.Filter{}))
+	})
+}
+
+func TestAToolThatNeverStartedIsSaidNotToHaveRun(t *testing.T) {
+	everywhere(t, func(t *testing.T, w world) {
+		c := must(w.bot.Submit(t.Context(), call.Request{Tool: "look", Claim: "mine"}))
+		if c = must(w.bot.Report(t.Context(), c.ID, call.Result{Claim: "mine", Unstarted: true})); !strings.Contains(c.Message, "not executed") {
+			t.Errorf("the model is told %q", c.Message)
 		}
 	})
 }

@@ -130,7 +130,7 @@ func reportResult(x *exchange, p *byID, b *wire.Result) (*call.Call, error) {
 	if err != nil {
 		return nil, err
 	}
-	return x.gate.Report(x.ctx, p.ID, call.Result{Claim: b.Claim, OK: ok, Output: b.Output, Unknown: b.Unknown})
+	return x.gate.Report(x.ctx, p.ID, call.Result{Claim: b.Claim, OK: ok, Output: b.Output, Unknown: b.Unknown, Unstarted: b.Unstarted})
 }
 
 func resolveCall(x *exchange, p *byID, b *wire.Resolution) (*call.Call, error) {

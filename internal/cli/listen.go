@@ -58,7 +58,7 @@ func (e endpoint) listen() (net.Listener, string, error) {
 func serveUntilDone(ctx context.Context, listener net.Listener, handler http.Handler, run func(context.Context) error, logger *slog.Logger) error {
 	httpServer := &http.Server{
 		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
+		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {

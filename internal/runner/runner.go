@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/wire"
 	"github.com/sayso/sayso/tool"
 )
 
@@ -103,7 +104,7 @@ func (job Job) invoke(ctx context.Context) (result call.Result) {
 	// The tool has run, so whatever it returned must be fit to store.
 	if size := len(result.Output); size > call.MaxOutput {
 		result.Output = quote(fmt.Sprintf("its result was %d bytes, past the limit of 16 MiB, and was not kept", size))
-	} else if size > 0 && !jsontext.Value(result.Output).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+	} else if size > 0 && (!jsontext.Value(result.Output).IsValid(wire.Lenient) || wire.NestsDeeper(result.Output, wire.MaxDepth-1)) {
 		result.Output = quote(string(result.Output[:min(size, call.MaxOutput/8)]))
 	}
 	return result

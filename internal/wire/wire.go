@@ -58,10 +58,11 @@ type Decision struct {
 
 // Result is a [call.Result] in which a missing outcome is not taken for a failure.
 type Result struct {
-	Claim   string          `json:"claim"`
-	OK      *bool           `json:"ok" nullable:"false"`
-	Output  json.RawMessage `json:"output,omitzero" doc:"Any JSON, up to 16 MiB: the result, or the error."`
-	Unknown bool            `json:"unknown,omitzero" doc:"The tool may or may not have had its effect."`
+	Claim     string          `json:"claim"`
+	OK        *bool           `json:"ok" nullable:"false"`
+	Output    json.RawMessage `json:"output,omitzero" doc:"Any JSON, up to 16 MiB: the result, or the error."`
+	Unknown   bool            `json:"unknown,omitzero" doc:"The tool may or may not have had its effect."`
+	Unstarted bool            `json:"unstarted,omitzero" doc:"The holder of the claim gave up before it ran the tool."`
 }
 
 // Resolution is a [call.Resolution] in which a missing outcome is not taken for a failure.
