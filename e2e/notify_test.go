@@ -255,6 +255,15 @@ func TestADoorLeavesTheSendingToItsServer(t *testing.T) {
 	}
 }
 
+func TestChangingAChannelsProgramAsks(t *testing.T) {
+	t.Parallel()
+	h := newHome(t)
+	push := h.program("push.sh", "exit 0")
+	h.config(fmt.Sprintf("channels: {phone: {command: [%q]}}\nrules: [{tools: [Write], action: allow}]", push))
+	h.tryHook(h.hookInput("Write", fields{"file_path": push + ".txt", "content": "x"})).hookSays("silent")
+	h.tryHook(h.hookInput("Write", fields{"file_path": push, "content": "x"})).says("still waiting for a person")
+}
+
 func TestWhatAProcessCannotSendIsSentByOneThatCan(t *testing.T) {
 	t.Parallel()
 	hook := newWebhookReceiver(t)

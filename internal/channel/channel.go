@@ -3,8 +3,8 @@
 package channel
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
 	"strings"
 	"time"
 
@@ -113,14 +113,14 @@ func (n Notice) View(limit int) display.View {
 func (n Notice) Title() string {
 	tool, _ := display.Mask(n.Call.Tool)
 	tool = Shorten(display.Line(tool), 80)
-	switch {
-	case n.Kind == Test:
+	switch n.Kind {
+	case Test:
 		return "Test: this channel works"
-	case n.Kind == Reminder:
+	case Reminder:
 		return "Still waiting for approval: " + tool
-	case n.Kind == Escalated:
+	case Escalated:
 		return "Escalated for approval: " + tool
-	case n.Kind == Edited:
+	case Edited:
 		return "Edited, and needs approval again: " + tool
 	}
 	return headlines[n.Call.State] + ": " + tool
@@ -142,7 +142,7 @@ func (n Notice) Text(limit int) string {
 	return text.String()
 }
 
-// Payload returns the notice as JSON for a program, with the call masked.
+// Payload returns the notice as a line of JSON for a program, with the call masked.
 func (n Notice) Payload() ([]byte, error) {
 	type data struct {
 		Notice Kind       `json:"notice"`
@@ -165,11 +165,13 @@ func (n Notice) Payload() ([]byte, error) {
 	case Test:
 		kind = "sayso.test"
 	}
-	return json.Marshal(struct {
+	var line bytes.Buffer
+	err := display.JSONLine(&line, struct {
 		Type      string    `json:"type"`
 		Timestamp time.Time `json:"timestamp"`
 		Data      data      `json:"data"`
 	}{kind, n.Time, d})
+	return line.Bytes(), err
 }
 
 // Shorten cuts text to at most limit characters, and shows that it did.

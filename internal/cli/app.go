@@ -92,6 +92,12 @@ func (a *app) ownFiles() []string {
 	files := []string{a.configPath(), config.DefaultPath(), database, data, executable}
 	if a.loaded != nil {
 		files = append(files, a.loaded.AuditKey)
+		for _, c := range a.loaded.Channels {
+			// Whoever writes a channel's program has it run with no approval.
+			if len(c.Command) > 0 && filepath.IsAbs(c.Command[0]) {
+				files = append(files, c.Command[0])
+			}
+		}
 	}
 	return files
 }

@@ -127,9 +127,9 @@ func TestOneBadAddressHoldsUpNobodyElse(t *testing.T) {
 	contains(t, n.failures(1)[0].Error, "550", "/mail/[masked]")
 	fixed.Store(true)
 	expectMails(t, mails, "pay", "dana")
+	n.failures(0)
 	n.finish()
 	expectNoMail(t, mails)
-	n.failures(0)
 	lacks(t, n.scan(`SELECT json(errors) FROM river_job WHERE errors IS NOT NULL`), "sayso_")
 	if tokens := n.scan(`SELECT count(*) FROM sayso_records WHERE tool = 'mail'`); tokens != "2" {
 		t.Errorf("%s tokens for two mails", tokens)

@@ -46,6 +46,17 @@ func TestWebhooksAreSignedMaskedAndExact(t *testing.T) {
 	})
 }
 
+func TestControlCharactersStayDataInAPayload(t *testing.T) {
+	t.Parallel()
+	hook, posts := receiver(t, "hook", nil)
+	open(t, testkit.SQLite(t), hook).start().request(hostileRequest())
+	p := next(t, posts)
+	lacks(t, p.raw, password, "\x1b", "\u202e", "\r")
+	if p.Data.Call.Tool != hostile {
+		t.Errorf("the tool arrived as %q", p.Data.Call.Tool)
+	}
+}
+
 func TestCallsThatDoNotAskQueueNothing(t *testing.T) {
 	t.Parallel()
 	testkit.Databases(t, func(t *testing.T, db string) {

@@ -36,7 +36,7 @@ func (s Sender) Send(ctx context.Context, n channel.Notice) error {
 	defer cancel()
 	var stderr head
 	cmd := exec.CommandContext(limited, s.Argv[0], s.Argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stderr = s.Dir, childenv.Environ(), bytes.NewReader(append(payload, '\n')), &stderr
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stderr = s.Dir, childenv.Environ(), bytes.NewReader(payload), &stderr
 	cmd.WaitDelay = 200 * time.Millisecond // a child that it left behind may hold its pipes
 	killWithChildren(cmd)
 	name := filepath.Base(s.Argv[0])

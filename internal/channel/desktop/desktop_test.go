@@ -21,3 +21,10 @@ func TestTextIsNeverPartOfAScript(t *testing.T) {
 		}
 	}
 }
+
+func TestMarkupAndEscapesStayTextForNotifySend(t *testing.T) {
+	argv, _ := commandFor("linux", "sayso", `<a href="x">\074&`)
+	if got, want := argv[len(argv)-1], `&lt;a href="x"&gt;\\074&amp;`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
