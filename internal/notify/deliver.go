@@ -66,11 +66,7 @@ func (w *worker) Work(ctx context.Context, j *river.Job[job]) error {
 	if w.n.record(ctx, r, j.Args.To, err); err == nil {
 		return nil
 	}
-	if fallback := w.n.fallback.Load(); fallback != nil {
-		if c, err := w.n.gate.Get(context.WithoutCancel(ctx), j.Args.Call); err == nil && c.State == call.Pending {
-			(*fallback)(c)
-		}
-	}
+	w.n.fallBack(ctx, r)
 	if throttled, ok := errors.AsType[*channel.Throttled](err); ok {
 		wait := min(max(throttled.Wait, time.Second), maxHold)
 		r.held.Store(time.Now().Add(wait).UnixMilli())

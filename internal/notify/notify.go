@@ -66,6 +66,8 @@ type Notifier struct {
 	queued    atomic.Bool
 	// fallback is set by StartOnDemand.
 	fallback atomic.Pointer[func(*call.Call)]
+	// announced holds the ids that Announce got, until a channel fails them.
+	announced sync.Map
 
 	mu     sync.Mutex
 	closed bool
@@ -112,14 +114,35 @@ func (n *Notifier) route(name string) *route {
 }
 
 // StartOnDemand is for a process that makes calls with no server: it starts to
-// deliver once it has queued something. fallback gets each pending call that a
-// channel failed to announce.
+// deliver once it has queued something. fallback gets each announced call that
+// still waits when one of its channels fails.
 func (n *Notifier) StartOnDemand(fallback func(*call.Call)) { n.fallback.Store(&fallback) }
 
-// Announce starts to deliver, and reports whether this process can send to any
-// of the call's channels.
+// Announce starts to deliver, and reports whether this process can send to one
+// of the call's channels, and knows of none that is failing.
 func (n *Notifier) Announce(c *call.Call) bool {
-	return n.tryStart() && slices.ContainsFunc(n.routesOf(c), func(r *route) bool { return r.Unready == nil })
+	n.announced.Store(c.ID, true)
+	routes := n.routesOf(c)
+	return n.tryStart() && slices.ContainsFunc(routes, func(r *route) bool { return r.Unready == nil }) &&
+		!slices.ContainsFunc(routes, func(r *route) bool { return r.failed.Load() })
+}
+
+// fallBack does not wait for the turn of each call's own notice, which may be
+// behind many others that will fail as slowly.
+func (n *Notifier) fallBack(ctx context.Context, failed *route) {
+	fallback := n.fallback.Load()
+	if fallback == nil {
+		return
+	}
+	for id := range n.announced.Range {
+		c, err := n.gate.Get(context.WithoutCancel(ctx), id.(string))
+		if err != nil || !slices.Contains(n.routesOf(c), failed) {
+			continue
+		}
+		if n.announced.Delete(id); c.State == call.Pending {
+			(*fallback)(c)
+		}
+	}
 }
 
 func (n *Notifier) tryStart() bool {

@@ -310,3 +310,29 @@ func TestAnExitGivesUpOnAChannelThatIsAlreadyDown(t *testing.T) {
 		t.Errorf("%s settled notices are left", left)
 	}
 }
+
+func TestAWaitingCallFallsBackAtTheFirstFailureAheadOfIt(t *testing.T) {
+	t.Parallel()
+	var tries atomic.Int32
+	announced := make(chan struct{})
+	hook, _ := receiver(t, "hook", func(w http.ResponseWriter, r *http.Request) {
+		if <-announced; tries.Add(1) > 1 {
+			<-r.Context().Done()
+		}
+		w.WriteHeader(http.StatusBadGateway)
+	})
+	n, told := open(t, testkit.SQLite(t), hook), make(chan *call.Call, 10)
+	n.submit("other", `{}`)
+	n.notifier.StartOnDemand(func(c *call.Call) { told <- c })
+	mine := n.submit("pay", `{}`)
+	if !n.notifier.Announce(mine) {
+		t.Error("the channel has not failed yet")
+	}
+	close(announced)
+	if c := next(t, told); c.ID != mine.ID || n.failures(1)[0].Count != 1 {
+		t.Errorf("told of %s after %+v", c.Tool, n.failures(1))
+	}
+	if n.notifier.Announce(n.submit("wire", `{}`)) {
+		t.Error("a failing channel was trusted with the next call")
+	}
+}
