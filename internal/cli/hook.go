@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -77,9 +78,13 @@ func checkHookWait(wait time.Duration) error {
 }
 
 func (a *app) serveHook(ctx context.Context, h hook.Hook) int {
-	// The handler stays until the process ends: dying of a signal is no denial.
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
-	_ = stop
+	// Dying of a signal is no denial.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGQUIT)
+	a.onClose(stop)
+	// A write to a host that has gone, or to a dropped connection, is then only an error.
+	signal.Ignore(syscall.SIGPIPE)
+	// An allowed call is then over before the first collection, a fifth of its time.
+	debug.SetGCPercent(800)
 	// Hosts read standard error as part of the answer.
 	a.logger = slog.New(slog.DiscardHandler)
 	h.Requester, h.OnPending = config.OSUser(), a.announcer(nil)

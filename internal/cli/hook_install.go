@@ -133,8 +133,11 @@ func (in *installer) planInstall(settings, rules *install.Change) (notes []strin
 			map[*hook.Host]string{hook.Codex: "codex --ask-for-approval never", hook.Gemini: "gemini --yolo"}[host])
 	}
 	next := "Restart " + host.Title + " to use the hook."
-	if host == hook.Codex {
+	switch host {
+	case hook.Codex:
 		next = "NOTHING IS GATED until you start Codex and trust the hook in /hooks."
+	case hook.Gemini:
+		next += " It runs hooks only in folders that you have trusted there."
 	}
 	return append(notes, next, "Waiting calls: "+in.commandLine("list"), "To undo:       "+in.undoLine()), nil
 }

@@ -97,6 +97,16 @@ func TestSettingsSurviveInstallAndUninstallByteForByte(t *testing.T) {
 	}
 }
 
+func TestAByteOrderMarkGoesOnlyWhereItWouldHideTheHook(t *testing.T) {
+	for _, host := range hook.Hosts {
+		after := must(entry(host).Add([]byte("\uFEFF{}")))
+		kept, reported := strings.HasPrefix(string(after), "\uFEFF"), install.SwitchedOff(after, host) != ""
+		if kept != (host != hook.Codex) || reported != (host == hook.Gemini) {
+			t.Errorf("%s: kept %v, reported %v", host.Name, kept, reported)
+		}
+	}
+}
+
 func TestInstallingAgainLeavesOneEntry(t *testing.T) {
 	before := `{"hooks":{"PreToolUse":[` +
 		`{"matcher":"Edit","hooks":[{"command":"lint"} ,{"command":"sayso hook claude"}]},` +

@@ -21,6 +21,9 @@ func (e Entry) Add(settings []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if e.Host == hook.Codex {
+		d.bom = "" // Codex skips such a file, and runs every tool ungated
+	}
 	groups := d.ensure(d.ensure(&d.root, "hooks", new(hujson.Object)), e.Host.Event, new(hujson.Array))
 	// Codex trusts hooks by their position, so an entry is updated where it is.
 	group := removeHooks(groups, e.Host, e.Argv[0], true)
@@ -64,11 +67,13 @@ func Remove(settings []byte, host *hook.Host, program string) ([]byte, error) {
 	return d.bytes(), nil
 }
 
-// SwitchedOff returns the setting that keeps the host from running any hook, or "".
+// SwitchedOff returns what in the settings keeps the host from running any hook, or "".
 func SwitchedOff(settings []byte, host *hook.Host) string {
 	d, err := parseSettings(host, settings)
 	switch {
 	case err != nil:
+	case d.bom != "" && host == hook.Gemini:
+		return "the byte order mark"
 	case text(member(&d.root, "disableAllHooks")) == "true":
 		return "disableAllHooks"
 	case text(member(member(&d.root, "hooksConfig"), "enabled")) == "false":
