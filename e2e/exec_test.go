@@ -26,9 +26,9 @@ func (h *home) didNotMake(names ...string) {
 	}
 }
 
-// shellScript writes a script that rules can name.
-func (h *home) shellScript(name, text string) {
-	check(os.Chmod(h.write(name, "#!/bin/sh\n"+text), 0o700))
+// writeJob writes the shell script ./job.
+func (h *home) writeJob(text string) {
+	check(os.Chmod(h.write("job", "#!/bin/sh\n"+text), 0o700))
 }
 
 const execRules = `
@@ -39,7 +39,7 @@ rules:
 
 func TestExecPassesInputOutputAndTheExitCodeThrough(t *testing.T) {
 	hereAndRemote(t, execRules, func(t *testing.T, h *home, d *desk) {
-		h.shellScript("job", `cat; printf '[%s]' "$@"; env >&2; exit 42`)
+		h.writeJob(`cat; printf '[%s]' "$@"; env >&2; exit 42`)
 		r := h.with("SAYSO_OTHER=1").pipe("in", "exec", "./job", "--key", "two words", "$HOME", "\xff", "").exits(42)
 		if r.stdout != "in[--key][two words][$HOME][\xff][]" {
 			t.Errorf("stdout %q", r.stdout)
@@ -119,7 +119,7 @@ func TestExecCancelsItsRequestWhenInterrupted(t *testing.T) {
 
 func TestExecLeavesSignalsToTheCommandAndWaitsForIt(t *testing.T) {
 	hereAndRemote(t, "lease: 900ms\n"+execRules, func(t *testing.T, h *home, d *desk) {
-		h.shellScript("job", `trap 'echo caught' INT TERM USR1; echo "ready $APPROVAL_ID"; until [ -e go$1 ]; do sleep 0.02; done`)
+		h.writeJob(`trap 'echo caught' INT TERM USR1; echo "ready $APPROVAL_ID"; until [ -e go$1 ]; do sleep 0.02; done`)
 		p := h.start("exec", "--", "./job")
 		id := p.expect(`ready (\w+)\n`)[1]
 		for _, s := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGUSR1} {
@@ -142,7 +142,7 @@ func TestExecLeavesSignalsToTheCommandAndWaitsForIt(t *testing.T) {
 
 func TestExecWithAKeyRunsOnceOverAllRetries(t *testing.T) {
 	hereAndRemote(t, "", func(t *testing.T, h *home, d *desk) {
-		h.shellScript("job", "echo ran >> log; exit 3")
+		h.writeJob("echo ran >> log; exit 3")
 		deploy := []string{"exec", "--key", "build-7", "--", "./job"}
 		p := h.start(deploy...)
 		c := d.next()
@@ -193,7 +193,7 @@ func TestExecDeliversCtrlCOnce(t *testing.T) {
 	t.Parallel()
 	h := newHome(t).config(execRules)
 	// Out of the terminal's reach, the command could hear of it only from sayso.
-	h.shellScript("job", `exec perl -e '$| = 1; setpgrp; $SIG{INT} = sub { print "passed on\n" }; $SIG{TERM} = sub { exit 9 }; print "ready\n"; sleep 1 for 1..60'`)
+	h.writeJob(`exec perl -e '$| = 1; setpgrp; $SIG{INT} = sub { print "passed on\n" }; $SIG{TERM} = sub { exit 9 }; print "ready\n"; sleep 1 for 1..60'`)
 	testkit.Need(t, "perl")
 	p := h.terminal("exec", "--", "./job")
 	p.expect("ready")

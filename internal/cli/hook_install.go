@@ -15,7 +15,7 @@ import (
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/display"
 	"github.com/sayso/sayso/internal/hook"
-	"github.com/sayso/sayso/internal/hook/install"
+	"github.com/sayso/sayso/internal/install"
 	"github.com/sayso/sayso/internal/store"
 )
 

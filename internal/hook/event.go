@@ -47,7 +47,7 @@ func (h *Host) read(in io.Reader) (*event, error) {
 	e := new(event)
 	switch err := jsonv2.Unmarshal(data, e); {
 	case err != nil:
-		return nil, fmt.Errorf("the hook's input is not valid: %.500v", err)
+		return nil, fmt.Errorf("the hook's input is not valid: %w", err)
 	case e.Name != "" && !strings.EqualFold(e.Name, h.Event):
 		return nil, fmt.Errorf("%w: `hook %s` answers %s, not %.80q", errOtherEvent, h.Name, h.Event, e.Name)
 	case e.Tool == "":

@@ -26,7 +26,7 @@ const (
 	parting = 500 * time.Millisecond
 	// Margin is how much longer than a hook's wait its host must allow it.
 	Margin = 10 * time.Second
-	// ExitBlock, with text on standard error, makes every host refuse the call.
+	// ExitBlock makes every host refuse the call, if there is text on standard error.
 	ExitBlock = 2
 )
 

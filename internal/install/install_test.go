@@ -11,7 +11,7 @@ import (
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/hook"
-	"github.com/sayso/sayso/internal/hook/install"
+	"github.com/sayso/sayso/internal/install"
 	"github.com/sayso/sayso/policy"
 	"github.com/sayso/sayso/tool"
 )
