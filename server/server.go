@@ -1,5 +1,5 @@
-// Package server serves a gate over HTTP: the calls API for agents in any
-// language, the thread API of the built-in agent, health and metrics.
+// Package server serves a gate over HTTP: the web inbox, the calls API for agents
+// in any language, the thread API of the built-in agent, health and metrics.
 //
 // A [Server] is an [http.Handler] that can be mounted in another service. It
 // limits the time for bodies and answers itself. The time for request headers
@@ -43,6 +43,11 @@ type Options struct {
 	// It is asked again while a request waits. It may read cookies: the server
 	// refuses writes that a browser sends from another origin.
 	Authenticate func(*http.Request) (call.Actor, bool)
+	// SignInURL is the host's sign-in page. The inbox sends people there whom
+	// Authenticate does not know, with the path that they wanted in the parameter next.
+	SignInURL string
+	// OIDC needs PublicURL, and reviewers with e-mail addresses in the gate's rules.
+	OIDC *OIDC
 	// PublicURL is where people reach the server.
 	PublicURL string
 	// Grace is how long running tools get to finish when Run ends, before their
@@ -93,6 +98,9 @@ func New(g *sayso.Gate, opts Options) (*Server, error) {
 	s.mountThreads()
 	s.mountOperations()
 	s.mountMCP()
+	if err := s.mountInbox(); err != nil {
+		return nil, err
+	}
 	s.mux.HandleFunc("/", s.noRoute)
 	if err := s.mountDocument(); err != nil {
 		return nil, err
@@ -127,6 +135,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if _, err := anonymous.Person(r); err != nil {
 		s.begin(w, r).fail(err)
+		return
+	}
+	if p := s.opts.Prefix; p != "" && r.URL.Path == p {
+		http.Redirect(w, r, p+"/", http.StatusSeeOther)
 		return
 	}
 	if p := s.opts.Prefix; p != "" && strings.HasPrefix(r.URL.Path, p+"/") {

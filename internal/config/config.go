@@ -18,6 +18,7 @@ import (
 	"github.com/sayso/sayso/internal/builtin"
 	"github.com/sayso/sayso/internal/mailer"
 	"github.com/sayso/sayso/internal/provider"
+	"github.com/sayso/sayso/internal/signin"
 	"github.com/sayso/sayso/internal/suggest"
 	"github.com/sayso/sayso/policy"
 	"github.com/sayso/sayso/tool/mcptool"
@@ -31,6 +32,7 @@ type File struct {
 	Slack      Slack                     `json:"slack"`
 	Channels   map[string]Channel        `json:"channels"`
 	PublicURL  string                    `json:"public_url"`
+	OIDC       *signin.OIDC              `json:"oidc"`
 	AuditKey   string                    `json:"audit_key"`
 	Lease      time.Duration             `json:"lease"`
 	MaxPending int                       `json:"max_pending"`
@@ -124,7 +126,7 @@ func Parse(path string, data []byte) (*Config, error) {
 	if e, ok := errors.AsType[*policy.Error](err); ok {
 		return nil, c.Mistake(e.Path, "%s", e.Detail)
 	}
-	if err := cmp.Or(err, c.checkAgent(), c.checkServices(), c.checkChannels()); err != nil {
+	if err := cmp.Or(err, c.checkAgent(), c.checkServices(), c.checkChannels(), c.checkOIDC()); err != nil {
 		return nil, err
 	}
 	return c, nil
