@@ -42,14 +42,18 @@ func (a *app) demoCommand() *cobra.Command {
 				return err
 			}
 			a.onClose(func() { _ = g.Close() })
-			config := agent.Config{Model: demo.Model, Tools: demo.Tools(filepath.Join(dir, "outbox"))}
+			tools, err := demo.Tools(dir)
+			if err != nil {
+				return err
+			}
+			config := agent.Config{Model: demo.Model, Tools: tools}
 			if serve {
 				return serveDemo(cmd.Context(), g, config, listen)
 			}
 			return tellDemo(cmd.Context(), g, config)
 		},
 	}
-	cmd.Flags().BoolVar(&serve, "serve", false, "keep it up as a server, without sign-in")
+	cmd.Flags().BoolVar(&serve, "serve", false, "serve the inbox and the APIs, without sign-in")
 	cmd.Flags().StringVar(&listen, "listen", defaultListen, "the loopback `address` for --serve")
 	return cmd
 }
@@ -118,9 +122,14 @@ func serveDemo(ctx context.Context, g *sayso.Gate, config agent.Config, address 
 	if err != nil {
 		return err
 	}
+	if err := demo.Seed(ctx, loop); err != nil {
+		return err
+	}
 	fmt.Printf(`sayso demo is at %[1]s with no sign-in, a scripted model and sandboxed tools.
 
-Start a thread:
+Open that address in a browser: a few requests are waiting in the inbox.
+
+Or start a thread of your own:
 
   curl %[1]s/thread -d '{"message": "divide 3 by 4"}'
 

@@ -121,6 +121,7 @@ func (a *app) root() *cobra.Command {
 		a.mcpCommand(),
 	)
 	group("Decide",
+		a.openCommand(),
 		a.reviewCommand(),
 		a.listCommand(),
 		a.showCommand(),

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/sayso/sayso/internal/display"
 	"github.com/sayso/sayso/internal/mcpproxy"
 	"github.com/sayso/sayso/internal/provider"
+	"github.com/sayso/sayso/internal/signin"
 	"github.com/sayso/sayso/internal/token"
 	"github.com/sayso/sayso/server"
 )
@@ -65,7 +67,7 @@ func (a *app) serve(ctx context.Context, at endpoint) error {
 	if err != nil {
 		return err
 	}
-	opts := server.Options{PublicURL: cfg.PublicURL, Logger: a.logger}
+	opts := server.Options{PublicURL: cfg.PublicURL, OIDC: cfg.OIDC, Logger: a.logger}
 	if opts.AuditKey, err = a.auditKeyPath(); err != nil {
 		return err
 	}
@@ -83,15 +85,16 @@ func (a *app) serve(ctx context.Context, at endpoint) error {
 	if err != nil {
 		return err
 	}
-	if err := welcome(ctx, g, base, opts.Agent != nil); err != nil {
+	if err := welcome(ctx, g, base, cmp.Or(cfg.PublicURL, base), opts.Agent != nil); err != nil {
 		return err
 	}
 	if err := a.serveChannels(); err != nil {
 		return err
 	}
+	handler := a.advertise(s, base, cfg.PublicURL)
 	a.logger.Info("serving", "url", base, "rules", cfg.Set.Hash())
 	go a.reloadOn(ctx, hangups, g)
-	return serveUntilDone(ctx, listener, s, s.Run, a.logger)
+	return serveUntilDone(ctx, listener, handler, s.Run, a.logger)
 }
 
 func (a *app) serverAgent(ctx context.Context, g *sayso.Gate) (*agent.Agent, error) {
@@ -125,8 +128,8 @@ func (a *app) reloadOn(ctx context.Context, hangups <-chan os.Signal, g *sayso.G
 	}
 }
 
-// welcome prints a first token, if the database has never had one.
-func welcome(ctx context.Context, g *sayso.Gate, base string, hasAgent bool) error {
+// welcome prints a first sign-in link and token, if the database has never had one.
+func welcome(ctx context.Context, g *sayso.Gate, base, inbox string, hasAgent bool) error {
 	if tokens, err := token.List(ctx, g); err != nil || len(tokens) > 0 {
 		return err
 	}
@@ -138,12 +141,17 @@ func welcome(ctx context.Context, g *sayso.Gate, base string, hasAgent bool) err
 	if err != nil {
 		return err
 	}
+	link, err := signin.NewLink(ctx, g, inbox, name, linkLife)
+	if err != nil {
+		return err
+	}
 	try := base + "/v1/calls"
 	if hasAgent {
 		try = base + `/thread -H 'Content-Type: application/json' -d '{"message": "divide 3 by 4"}'`
 	}
-	_, err = fmt.Printf("This is the first start. Here is a reviewer token for %s; it is not shown again:\n\n  %s\n\n"+
-		"Try it:\n\n  curl -H 'Authorization: Bearer %s' %s\n\n", display.Line(name), secret, secret, try)
+	_, err = fmt.Printf("This is the first start. This link signs %s in to the inbox, once:\n\n  %s\n\n"+
+		"Here is a reviewer token for the APIs; it is not shown again:\n\n  %s\n\n"+
+		"Try it:\n\n  curl -H 'Authorization: Bearer %s' %s\n\n", display.Line(name), link, secret, secret, try)
 	return err
 }
 

@@ -19,6 +19,7 @@ import (
 func (a *app) tokenCommand() *cobra.Command {
 	return parent("token", "Create, list and revoke tokens",
 		a.tokenCreateCommand(),
+		a.tokenLinkCommand(),
 		a.withJSON(&cobra.Command{
 			Use: "list", Short: "List tokens", Args: cobra.NoArgs,
 			RunE: func(cmd *cobra.Command, _ []string) error { return a.listTokens(cmd.Context()) },

@@ -30,10 +30,14 @@ var (
 	address   = regexp.MustCompile(`[\w.+-]+@[\w-]+(\.[\w-]+)+`)
 	order     = regexp.MustCompile(`(?i)order #?([\w-]+)`)
 	resource  = regexp.MustCompile(`(?i)delete (?:the )?(?:resource )?([\w/:-]+(?:\.\w+)*)`)
+	preview   = regexp.MustCompile(`preview-(eu|us)`)
 	operation = regexp.MustCompile(`(?i)\b(add|subtract|multiply|divide)\b`)
 )
 
 func reply(messages []model.Message) model.Turn {
+	if turn, ok := playScene(messages); ok {
+		return turn
+	}
 	start := len(messages) - 1
 	for messages[start].User == "" {
 		start--
