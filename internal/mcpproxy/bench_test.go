@@ -51,9 +51,11 @@ func BenchmarkAllowedCall(b *testing.B) {
 				}
 			}
 			other := must(bench.gate.Submit(b.Context(), call.Request{Tool: "quick", Join: true, Caller: "c"}))
-			steps := []func(){trip(stdin, stdout), trip(inW, outR), func() {
+			commit := func() {
 				must(bench.gate.Attend(b.Context(), other.ID, call.Attendance{Caller: "c", Presence: call.Waiting}))
-			}}
+			}
+			// The first commit waits out the one that the proxy makes after its answer.
+			steps := []func(){trip(stdin, stdout), trip(inW, outR), commit, commit}
 			times, text := make([][]time.Duration, len(steps)), strings.Repeat("lorem ipsum dolor\\n", size.bytes/19)
 			for n := 0; b.Loop(); n++ {
 				line = fmt.Appendf(line[:0], `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"quick","arguments":{"n":%[1]d,"text":"%s"}}}`+"\n", n, text)
@@ -70,7 +72,7 @@ func BenchmarkAllowedCall(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(median(0), "direct-ms")
 			b.ReportMetric(median(1)-median(0), "added-ms")
-			b.ReportMetric(median(2), "commit-ms")
+			b.ReportMetric(median(3), "commit-ms")
 		})
 	}
 }

@@ -126,7 +126,7 @@ func (u *upstream) locate(tool string, text json.RawMessage) (files []string, li
 }
 
 // An attempt is one request's try at a call. It is the gate as [sayso.Run] sees
-// it, in order to learn when the request joins a tool that is running.
+// it, mainly in order to learn when the request joins a tool that is running.
 type attempt struct {
 	sayso.Service
 	*request
@@ -179,6 +179,22 @@ func (a *attempt) Wait(ctx context.Context, id string, while call.State) (*call.
 	defer cancel()
 	defer context.AfterFunc(a.session.open, cancel)()
 	return a.Service.Wait(ctx, id, while)
+}
+
+// Attend is the gate's, but a result does not wait for the commit that calls it
+// delivered. Until then the call still has its caller, so nobody can join it.
+func (a *attempt) Attend(ctx context.Context, id string, said call.Attendance) (*call.Call, error) {
+	if said.Presence != call.Delivered {
+		return a.Service.Attend(ctx, id, said)
+	}
+	a.session.spawn(func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		if _, err := a.Service.Attend(ctx, id, said); err != nil {
+			a.session.Logger.Warn("could not record that a result was delivered", "call", id, "error", err)
+		}
+	})
+	return nil, nil
 }
 
 func (a *attempt) join(f *flight) {

@@ -117,6 +117,16 @@ func TestTwoLiveCallersDoNotShareARun(t *testing.T) {
 	b.expectCalls(call.Succeeded, call.Succeeded)
 }
 
+func TestEqualCallsInARowEachRun(t *testing.T) {
+	b := parallelBench(t)
+	c := b.connect()
+	for range 20 {
+		c.call(`{"name":"quick"}`)
+	}
+	c.leave()
+	b.expectRuns(20)
+}
+
 func TestRetryAfterATimeOutGetsTheResultOfTheOneRun(t *testing.T) {
 	t.Parallel()
 	testkit.Databases(t, func(t *testing.T, location string) {
