@@ -149,6 +149,7 @@ func (d *driver) prepare(ctx context.Context, asked model.ToolCall) (*gate.Propo
 		Tool: t.Name, Args: []byte(asked.Args), Scope: t.Scope, Schema: t.Schema, Description: t.Description, Annotations: t.Annotations,
 		Conversation: d.thread, Thread: d.thread, Epoch: d.state.epoch, Question: t.Name == AskManager,
 		Requester: d.state.Requester, Context: clip(d.state.request, contextBytes),
+		FolderUnknown: t.Scope != "", // it runs in a server, with a folder of its own
 	}
 	req.Paths, req.Links = d.locate(t.Scope, req.Args)
 	return gate.Prepare(ctx, d.gate.As(d.owner), req)
