@@ -85,7 +85,8 @@ func PublicPath(path string) string { return path + ".pub" }
 // OpenKey reads the key at path. If there is none and the log has never been
 // sealed, it makes one, with mode 0600 and with its public half beside it.
 func OpenKey(ctx context.Context, s *store.Store, path string) (*Key, error) {
-	// Read first: whoever sealed had stored the key by then.
+	// These come first: whoever sealed, or wrote the public half, had stored the key by then.
+	_, noPublic := os.Stat(PublicPath(path))
 	last, err := s.LastSeal(ctx)
 	if err != nil {
 		return nil, err
@@ -95,6 +96,10 @@ func OpenKey(ctx context.Context, s *store.Store, path string) (*Key, error) {
 		if sealed(last) {
 			return nil, call.Errorf(call.ErrInvalid, "the log is sealed with the audit key %s, but there is no key at %s; "+
 				"copy the key there, or set audit_key", logName(last.Checkpoint), path)
+		}
+		if noPublic == nil {
+			return nil, call.Errorf(call.ErrInvalid, "there is no audit key at %s, but there is its public half; "+
+				"copy the key there, or move %s away to have a new key made", path, PublicPath(path))
 		}
 		if err = createKey(path); err == nil || errors.Is(err, fs.ErrExist) {
 			text, err = ReadText(path)
@@ -107,7 +112,7 @@ func OpenKey(ctx context.Context, s *store.Store, path string) (*Key, error) {
 	if err != nil {
 		return nil, call.Errorf(call.ErrInvalid, "%s is not a private audit key", path)
 	}
-	if _, err := os.Stat(PublicPath(path)); errors.Is(err, fs.ErrNotExist) {
+	if noPublic != nil {
 		// A key may be mounted read-only, and its public half can always be derived.
 		_ = createFile(PublicPath(path), 0o644, key.Public.text)
 	}

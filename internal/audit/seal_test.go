@@ -213,6 +213,8 @@ func TestRacingFirstUsesShareOnePrivateKey(t *testing.T) {
 	if files := must(os.ReadDir(filepath.Dir(path))); len(files) != 2 {
 		t.Errorf("the folder holds %v", files)
 	}
+	_, err := audit.OpenKey(t.Context(), w.store, must(path, os.Remove(path)))
+	wantError(t, err, "but there is its public half")
 }
 
 func TestKeysAndCheckpointsReadAsPeopleSaveThem(t *testing.T) {
