@@ -143,6 +143,7 @@ func (a *app) root() *cobra.Command {
 		a.pruneCommand(),
 		a.notifyCommand(),
 	)
+	root.AddCommand(a.childCommand())
 	return root
 }
 
