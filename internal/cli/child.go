@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/server"
@@ -25,6 +26,19 @@ type greeting struct {
 	Token string `json:"token,omitempty"`
 	Error string `json:"error,omitempty"`
 }
+
+// A teeWriter keeps a copy of an answer's body.
+type teeWriter struct {
+	http.ResponseWriter
+	body []byte
+}
+
+func (w *teeWriter) Write(p []byte) (int, error) {
+	w.body = append(w.body, p...)
+	return w.ResponseWriter.Write(p)
+}
+
+func (w *teeWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // childCommand is how the Python and TypeScript clients work with no server.
 func (a *app) childCommand() *cobra.Command {
@@ -63,6 +77,8 @@ func (a *app) child(ctx context.Context, name string) error {
 	}()
 
 	a.logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	// The clients say on stderr that a call waits.
+	announce := a.announcer(func() bool { return term.IsTerminal(int(os.Stderr.Fd())) })
 	g, err := a.openGate(ctx)
 	if err != nil {
 		return err
@@ -71,9 +87,13 @@ func (a *app) child(ctx context.Context, name string) error {
 	fromParent := func(r *http.Request) bool {
 		return subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+secret)) == 1
 	}
-	s, err := server.New(g, server.Options{Logger: a.logger, Authenticate: func(r *http.Request) (call.Actor, bool) {
+	opts := server.Options{Logger: a.logger, Authenticate: func(r *http.Request) (call.Actor, bool) {
 		return call.Actor{Role: call.Agent, Name: name}, fromParent(r)
-	}})
+	}}
+	if opts.AuditKey, err = a.auditKeyPath(); err != nil {
+		return err
+	}
+	s, err := server.New(g, opts)
 	if err != nil {
 		return err
 	}
@@ -83,7 +103,16 @@ func (a *app) child(ctx context.Context, name string) error {
 			http.NotFound(w, r)
 			return
 		}
-		s.ServeHTTP(w, r)
+		if r.Method != http.MethodPost || r.URL.Path != "/v1/calls" {
+			s.ServeHTTP(w, r)
+			return
+		}
+		answer := &teeWriter{ResponseWriter: w}
+		s.ServeHTTP(answer, r)
+		var c call.Call
+		if json.Unmarshal(answer.body, &c) == nil && c.State == call.Pending {
+			announce(ctx, &c)
+		}
 	})
 	listener, base, err := endpoint{address: "127.0.0.1:0"}.listen()
 	if err != nil {
