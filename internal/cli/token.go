@@ -93,7 +93,7 @@ func (a *app) revokeTokens(ctx context.Context, which string) error {
 	if err != nil {
 		return err
 	}
-	tokens, err := token.List(ctx, g)
+	tokens, err := token.All(ctx, g)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (a *app) revokeTokens(ctx context.Context, which string) error {
 		var id string
 		if strings.HasPrefix(which, "sayso_") { // the token itself, as when it has leaked
 			var t token.Token
-			t, err = token.Check(ctx, g, which, token.Agent, token.Reviewer, token.Link, token.Session)
+			t, err = token.Check(ctx, g, which, token.Agent, token.Reviewer, token.Link, token.Session, token.Mail)
 			id = t.ID
 		} else {
 			id, err = g.Complete(ctx, which)

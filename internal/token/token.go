@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -141,6 +142,12 @@ var errUnknown = call.Errorf(call.ErrUnauthorized, "the token is unknown, expire
 
 // List returns every token that has not expired, oldest first, but for Mail tokens.
 func List(ctx context.Context, g *gate.Gate) ([]Token, error) {
+	tokens, err := All(ctx, g)
+	return slices.DeleteFunc(tokens, func(t Token) bool { return t.Kind == Mail }), err
+}
+
+// All is List with the Mail tokens.
+func All(ctx context.Context, g *gate.Gate) ([]Token, error) {
 	s, tokens := gate.StoreOf(g), []Token{}
 	for after := ""; ; {
 		records, err := s.Find(ctx, store.Query{Prefix: string(store.Token), After: after, Limit: 1000})
@@ -148,7 +155,7 @@ func List(ctx context.Context, g *gate.Gate) ([]Token, error) {
 			return tokens, err
 		}
 		for _, r := range records {
-			if after = r.ID; Kind(r.Tool) != Mail && (r.Due == 0 || r.Due > s.Now().UnixMilli()) {
+			if after = r.ID; r.Due == 0 || r.Due > s.Now().UnixMilli() {
 				tokens = append(tokens, fromRecord(r))
 			}
 		}
