@@ -32,6 +32,7 @@ const mcpActor = "mcp"
 func (a *app) mcpCommand() *cobra.Command {
 	var opts mcpproxy.Options
 	var name string
+	var inbox bool
 	cmd := &cobra.Command{
 		Use:   "mcp [flags] [-- SERVER COMMAND...]",
 		Short: "Put MCP servers behind the gate",
@@ -42,7 +43,7 @@ func (a *app) mcpCommand() *cobra.Command {
 			if opts.Wait <= 0 || opts.Grace <= 0 {
 				return usageError("--wait and --grace must be more than zero")
 			}
-			return a.mcp(cmd.Context(), opts, name, argv)
+			return a.mcp(cmd.Context(), opts, name, inbox, argv)
 		},
 	}
 	flags := cmd.Flags()
@@ -50,10 +51,11 @@ func (a *app) mcpCommand() *cobra.Command {
 	flags.DurationVar(&opts.Wait, "wait", mcpproxy.DefaultWait, "how long a held call waits before the model is told to resume it")
 	flags.DurationVar(&opts.Grace, "grace", mcpproxy.DefaultGrace, "how long a tool runs on after its client timed out, for a retry to join")
 	flags.StringVar(&name, "name", "", "the `scope` of the wrapped server's calls (default: made from its command and folder)")
+	flags.BoolVar(&inbox, "inbox", false, "serve the inbox too, and open it in a browser when a request waits")
 	return cmd
 }
 
-func (a *app) mcp(ctx context.Context, opts mcpproxy.Options, name string, argv []string) error {
+func (a *app) mcp(ctx context.Context, opts mcpproxy.Options, name string, inbox bool, argv []string) error {
 	// By default both would end the proxy before it has ended its servers.
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
 	defer stop()
@@ -83,6 +85,11 @@ func (a *app) mcp(ctx context.Context, opts mcpproxy.Options, name string, argv 
 	}
 	opts.Protect, opts.Stderr, opts.Logger = a.ownFiles(), os.Stderr, a.logger
 	opts.OnPending = a.announcer(nil)
+	if inbox {
+		if opts.OnPending, err = a.inboxOnDemand(ctx, opts.OnPending); err != nil {
+			return err
+		}
+	}
 	return mcpproxy.Serve(ctx, gate, opts, os.Stdin, os.Stdout)
 }
 

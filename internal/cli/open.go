@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"os/exec"
 	"runtime"
@@ -60,7 +61,7 @@ func (a *app) open(ctx context.Context) error {
 	base, serve := a.findInbox(ctx), func(context.Context) error { return nil }
 	ours := base == ""
 	if ours {
-		if base, serve, err = a.ownInbox(g); err != nil {
+		if base, serve, err = a.ownInbox(g, func(*http.Request) {}); err != nil {
 			return err
 		}
 	}
@@ -96,8 +97,9 @@ func (a *app) localPerson(ctx context.Context) (g *sayso.Gate, name string, err 
 	return g, name, nil
 }
 
-// ownInbox listens on a free loopback port. serve answers there until its context ends.
-func (a *app) ownInbox(g *sayso.Gate) (base string, serve func(context.Context) error, err error) {
+// ownInbox listens on a free loopback port. serve answers there until its
+// context ends, and shows each request to watch first.
+func (a *app) ownInbox(g *sayso.Gate, watch func(*http.Request)) (base string, serve func(context.Context) error, err error) {
 	if a.logger == nil {
 		a.logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}
@@ -114,7 +116,10 @@ func (a *app) ownInbox(g *sayso.Gate) (base string, serve func(context.Context) 
 		return "", nil, err
 	}
 	a.onClose(func() { _ = listener.Close() }) // serve may have closed it
-	handler := a.advertise(s, base, "")
+	handler := a.advertise(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		watch(r)
+		s.ServeHTTP(w, r)
+	}), base, "")
 	return base, func(ctx context.Context) error { return serveUntilDone(ctx, listener, handler, s.Run, a.logger) }, nil
 }
 
