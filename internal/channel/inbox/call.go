@@ -53,7 +53,7 @@ func (v *visit) requestOf(c *call.Call, rights call.Rights) request {
 		View: display.Of(c), Can: rights, Agent: c.Agent, Requester: c.Requester, Created: c.Created, Retry: c.Previous != "",
 		Href: v.link(v.callPath(c.ID)), Key: v.person.FormKey, Version: fmt.Sprint(c.State, " ", c.Digest, " ", rights),
 	}
-	r.Context = display.Text(c.Context)
+	r.Context, r.Reason = display.Text(c.Context), opening(r.Reason)
 	if !r.Deadline.IsZero() {
 		left := r.Deadline.Sub(v.now())
 		r.Remaining, r.Urgent = display.Span(left), left < soon

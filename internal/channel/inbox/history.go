@@ -20,13 +20,17 @@ type entry struct {
 }
 
 func entryOf(c *call.Call) entry {
-	e := entry{ID: c.ID, Tool: c.Tool, Agent: c.Agent, State: c.State, Created: c.Created, Standing: standing(c, 160)}
-	if len(c.Args) > cardArgs {
-		e.Args = brief(string(c.Args[:400]), 120)
-	} else {
-		_, e.Args, _ = strings.Cut(display.Summary(&call.Call{Tool: "x", Args: c.Args}, 120), " ")
+	return entry{c.ID, c.Tool, c.Agent, c.State, c.Created, summary(c.Args), standing(c, 160)}
+}
+
+// summary returns the start of some arguments as one safe line. It does not parse large ones.
+func summary(args []byte) string {
+	const width = 120
+	if len(args) > cardArgs {
+		return brief(string(args[:2*width]), width)
 	}
-	return e
+	_, line, _ := strings.Cut(display.Summary(&call.Call{Tool: "_", Args: args}, width), " ")
+	return line
 }
 
 type search struct {

@@ -91,7 +91,10 @@ func (v *visit) queue() (err error) {
 
 // scan returns the next calls that wait for the person, and where it stopped looking.
 func (v *visit) scan(q *queuePage, f call.Filter) (cards []card, cursor string, err error) {
-	f.Tool, f.Agent, f.Limit = q.Tool, q.Agent, pageCalls
+	// Unknown calls are few. Asked for one tool's, the database may walk all of that tool's past.
+	if f.Limit = pageCalls; f.ByDeadline {
+		f.Tool, f.Agent = q.Tool, q.Agent
+	}
 	for looked, size := 0, 0; len(cards) < pageCalls && looked < mostLooked && size < mostBytes; looked += f.Limit {
 		found, err := v.gate.List(v.ctx, f)
 		if err != nil {
@@ -106,6 +109,7 @@ func (v *visit) scan(q *queuePage, f call.Filter) (cards []card, cursor string, 
 				q.Damaged = append(q.Damaged, c.ID)
 			case err != nil:
 				return nil, "", err
+			case q.Tool != "" && c.Tool != q.Tool, q.Agent != "" && c.Agent != q.Agent:
 			case q.Everyone || rights.Approve || rights.Resolve:
 				cards = append(cards, v.cardOf(c, rights))
 			}
@@ -126,6 +130,9 @@ func (v *visit) cardOf(c *call.Call, rights call.Rights) card {
 		small.Args, k.Size = nil, fmt.Sprintf("%d kB", len(c.Args)/1000)
 	}
 	k.request = v.requestOf(&small, rights)
+	if len(c.Needs) == 1 && c.Needs[0].Approvals == 1 && len(c.Needs[0].Reviewers) == 0 && rights.Approve {
+		k.Needs = nil // "1 approval from any reviewer" goes without saying
+	}
 	if c.Edit != nil {
 		k.EditedBy = display.Line(c.Edit.By)
 	}

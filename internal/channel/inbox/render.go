@@ -154,13 +154,13 @@ func capital(text string) string {
 	return string(unicode.ToUpper(r)) + text[n:]
 }
 
-// sentence leaves the first letter alone where it may be that of a name.
-func sentence(text string) string {
+// opening capitalises the gate's words, unless they start with what may be a name.
+func opening(text string) string {
 	first, _, _ := strings.Cut(text, " ")
-	if strings.Contains(" a an call no only the there this thread you ", " "+first+" ") {
-		text = capital(text)
+	if strings.Contains(" a an call it no only rule the there this thread what you ", " "+first+" ") {
+		return capital(text)
 	}
-	return strings.TrimSuffix(text, ".") + "."
+	return text
 }
 
 // standing says where a call stands, as safe text such as "Denied by dana: too much".

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/sayso/sayso/agent"
 	"github.com/sayso/sayso/call"
@@ -32,8 +33,9 @@ func storyOf(t *agent.Thread, steps, bytes int) story {
 			if intent := call.Text(data.Intent); intent == agent.AskUser || intent == agent.Done {
 				next.Kind, next.Label, text = "agent", "Agent", call.Text(data.Message)
 			} else {
-				next.Kind, next.Label, next.Call = "call", brief(intent, 80), e.Call
-				text = text[min(len(`{"intent":,`)+len(data.Intent), len(text)-1) : len(text)-1]
+				args := "{" + strings.TrimPrefix(text[len(`{"intent":`)+len(data.Intent):], ",")
+				s.Steps = append(s.Steps, step{"call", brief(intent, 80), summary([]byte(args)), e.Call})
+				continue
 			}
 		case "tool_response":
 			if next.Kind, next.Label = "result", "Result"; e.IsError {

@@ -227,7 +227,7 @@ func (v *visit) explain(err error) (status int, text string) {
 	if p.Status >= 500 && v.ctx.Err() == nil {
 		v.opts.Logger.Error("request", "route", v.r.Pattern, "status", p.Status, "error", err)
 	}
-	return p.Status, sentence(brief(p.Detail, 1000))
+	return p.Status, opening(brief(p.Detail, 1000)) + "."
 }
 
 func (v *visit) fail(err error) {

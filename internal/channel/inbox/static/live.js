@@ -4,6 +4,7 @@
 
 (() => {
   const MOST_SHOWN = 100;
+  const UNSETTLED = ".over[id]:has(footer :is(.pending, .approved, .running))";
   const SOON = 15 * 60e3;
   // How long a button that has just appeared stays disabled.
   const SETTLE = 800;
@@ -67,7 +68,6 @@
     const footer = card.querySelector("footer");
     const open = element("a", "button", "Open");
     open.href = card.querySelector("h2 a").href;
-    card.style.height = `${card.getBoundingClientRect().height}px`;
     card.classList.add("over");
     for (const tick of all(".tick input", card)) Object.assign(tick, { checked: false, disabled: true });
     footer.replaceChildren(element("p", "notice", ""), open);
@@ -79,19 +79,30 @@
     Object.assign(card.querySelector("footer .notice"), { className: `notice ${fresh.dataset.state}`, textContent: fresh.dataset.note });
   }
 
+  // A vote changes a card's words. They stay as they are where that would change its height.
+  function reword(card, fresh) {
+    const [old, next] = [card.querySelector(".why"), fresh.querySelector(".why")];
+    if (!old || old.textContent === next.textContent) return;
+    const [height, copy] = [card.offsetHeight, document.importNode(next, true)];
+    old.replaceWith(copy);
+    if (card.offsetHeight !== height) copy.replaceWith(old);
+  }
+
   function updateQueue(page) {
     const freshOf = (card) => page.getElementById(card.id);
     for (const card of waiting()) {
       const fresh = freshOf(card);
       if (fresh && fresh.dataset.version !== card.dataset.version) closeCard(card, fresh);
+      else if (fresh) reword(card, fresh);
     }
     for (const card of all("[data-queue] .over[id]")) if (freshOf(card)) noteOn(card, freshOf(card));
 
     const arrivals = document.getElementById("arrivals");
     for (const fresh of all("[data-queue] > .card", page)) {
       const shown = document.getElementById(fresh.id);
-      if (shown?.dataset.version === fresh.dataset.version || waiting().length >= MOST_SHOWN) continue;
-      // What waits again in another form, as after an edit, is a new card.
+      // What waits for this person again, as after an edit, is a new card.
+      if (shown && (shown.dataset.version === fresh.dataset.version || !("mine" in fresh.dataset))) continue;
+      if (waiting().length >= MOST_SHOWN) break;
       for (const old of shown ? [shown, ...all("[id]", shown)] : []) old.removeAttribute("id");
       document.querySelector("[data-empty]")?.remove();
       arrivals.hidden = false;
@@ -175,7 +186,7 @@
       const headers = { "Sayso-After": seq };
       // A hidden tab holds no connection: a browser allows only a few to one server.
       if (!document.hidden && !lost) headers["Sayso-Wait"] = "1";
-      if (onQueue) headers["Sayso-Shown"] = all('[data-queue] .card[id]').filter(stillMoves).map((card) => card.id).join(" ");
+      if (onQueue) headers["Sayso-Shown"] = [...waiting(), ...all(UNSETTLED)].map((card) => card.id).join(" ");
       const stop = new AbortController();
       document.onvisibilitychange = () => (document.hidden ? stop.abort() : wake());
       try {
@@ -200,14 +211,25 @@
     }
   }
 
-  const stillMoves = (card) => !card.classList.contains("over") || card.querySelector("footer .pending") !== null;
-
   let leaving = false;
   addEventListener("beforeunload", () => (leaving = true));
   addEventListener("pageshow", () => (leaving = false));
 
   if (onQueue) {
     announce();
+    // A floating control that goes away may leave a button under a click that was aimed at it.
+    let uncoveredAt = -Infinity;
+    const floating = new Set();
+    const sizes = new ResizeObserver((entries) => {
+      for (const { target, contentRect } of entries) {
+        if (contentRect.width > 0) floating.add(target);
+        else if (floating.delete(target)) uncoveredAt = performance.now();
+      }
+    });
+    for (const control of all("#several, #arrived")) sizes.observe(control);
+    addEventListener("click", (event) => {
+      if (event.detail > 0 && event.timeStamp - uncoveredAt < SETTLE && event.target.closest(".card button")) event.preventDefault();
+    });
     addEventListener("submit", (event) => {
       if (event.target.method !== "post" || !event.target.closest("main")) return;
       event.preventDefault();
