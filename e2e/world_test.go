@@ -119,17 +119,17 @@ func (w *world) try(ctx context.Context, method, path, body string) (status int,
 }
 
 // until repeats a request, as a client does, until its answer will do.
-func (w *world) until(method, path, body string, done func(status int, th thread) bool) (int, thread) {
+func (w *world) until(method, path, body string, done func(status int, th thread) bool) thread {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	for backoff := time.NewTicker(10 * time.Millisecond); ; <-backoff.C {
 		status, th := w.try(ctx, method, path, body)
 		if done(status, th) {
-			return status, th
+			return th
 		}
 		if ctx.Err() != nil || status/100 == 4 {
 			w.t.Errorf("stuck: %s %s gives %d with the status %q", method, path, status, th.Status)
-			return 0, thread{Pending: []call.Call{{}}}
+			return thread{Pending: []call.Call{{}}}
 		}
 	}
 }
@@ -149,10 +149,10 @@ func (w *world) cycle(door string, approved bool) {
 	answered := func(status int, th thread) bool { return status == http.StatusOK }
 	var th thread
 	if door == throughWrapper {
-		_, th = w.until("POST", "/pay/"+order, "", answered)
+		th = w.until("POST", "/pay/"+order, "", answered)
 	} else {
 		// A start that got no answer may have left a thread, which nobody will approve.
-		_, th = w.until("POST", "/thread", fmt.Sprintf(`{"message":%q}`, order), answered)
+		th = w.until("POST", "/thread", fmt.Sprintf(`{"message":%q}`, order), answered)
 	}
 	c := th.Pending[0]
 	path, body := "/v1/calls/"+c.ID+"/decision", fmt.Sprintf(`{"approved":%v,"digest":%q}`, approved, c.Digest)

@@ -103,8 +103,8 @@ func (a *app) ownFiles() []string {
 }
 
 // admin is whoever can open the database.
-func admin(channel string) call.Actor {
-	return call.Actor{Role: call.Admin, Name: config.OSUser(), Channel: channel}
+func admin() call.Actor {
+	return call.Actor{Role: call.Admin, Name: config.OSUser(), Channel: "cli"}
 }
 
 // localGate opens the database, for a command that cannot work through a server.
@@ -138,7 +138,7 @@ func (a *app) openGate(ctx context.Context) (*sayso.Gate, error) {
 	if err := a.attachChannels(ctx, g, cfg); err != nil {
 		return nil, err
 	}
-	a.opened = g.As(admin("cli"))
+	a.opened = g.As(admin())
 	return a.opened, nil
 }
 

@@ -146,7 +146,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		ValidArgsFunction: a.completeIDs(call.Pending),
 		RunE: func(cmd *cobra.Command, ids []string) error {
 			ctx := cmd.Context()
-			gate, err := a.service(ctx, admin("cli"))
+			gate, err := a.service(ctx, admin())
 			if err != nil {
 				return err
 			}

@@ -57,7 +57,7 @@ func (a *app) grantCommand() *cobra.Command {
 	list := &cobra.Command{
 		Use: "list", Short: "List the grants that can still be used", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			gate, err := a.service(cmd.Context(), admin("cli"))
+			gate, err := a.service(cmd.Context(), admin())
 			if err != nil {
 				return err
 			}
@@ -78,7 +78,7 @@ func (a *app) grantCommand() *cobra.Command {
 	revoke := &cobra.Command{
 		Use: "revoke ID", Short: "End a grant", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			gate, err := a.service(cmd.Context(), admin("cli"))
+			gate, err := a.service(cmd.Context(), admin())
 			if err != nil {
 				return err
 			}

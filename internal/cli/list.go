@@ -44,7 +44,7 @@ func (a *app) list(ctx context.Context, filter call.Filter, limit int) error {
 	if limit < 0 {
 		return usageError("--limit cannot be negative")
 	}
-	gate, err := a.service(ctx, admin("cli"))
+	gate, err := a.service(ctx, admin())
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (a *app) showCommand() *cobra.Command {
 		ValidArgsFunction: a.completeIDs(""),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			gate, err := a.service(ctx, admin("cli"))
+			gate, err := a.service(ctx, admin())
 			if err != nil {
 				return err
 			}
@@ -144,7 +144,7 @@ func findCall(ctx context.Context, gate sayso.Service, prefix string) (*call.Cal
 // completeIDs offers the ids of recent calls in a state to the shell.
 func (a *app) completeIDs(state call.State) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-		if gate, err := a.service(cmd.Context(), admin("cli")); err == nil && len(args) == 0 {
+		if gate, err := a.service(cmd.Context(), admin()); err == nil && len(args) == 0 {
 			page, _ := gate.List(cmd.Context(), call.Filter{State: state, Limit: 30}) // a shell has no place for an error
 			for _, c := range page.Calls {
 				ids = append(ids, c.ID+"\t"+display.Summary(c, 60))

@@ -34,7 +34,7 @@ func (a *app) logCommand() *cobra.Command {
 }
 
 func (a *app) log(ctx context.Context, prefix string, limit int, follow bool) error {
-	gate, err := a.service(ctx, admin("cli"))
+	gate, err := a.service(ctx, admin())
 	if err != nil {
 		return err
 	}

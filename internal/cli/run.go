@@ -94,9 +94,9 @@ func (c *conversation) connect(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		c.threads = localThreads{loop.As(admin("cli"))}
+		c.threads = localThreads{loop.As(admin())}
 	}
-	if c.gate, err = c.service(ctx, admin("cli")); err == nil && c.term != nil {
+	if c.gate, err = c.service(ctx, admin()); err == nil && c.term != nil {
 		c.reviewer, err = c.app.reviewer(ctx, "terminal")
 	}
 	return err

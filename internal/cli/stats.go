@@ -27,7 +27,7 @@ func (a *app) statsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			gate, err := a.service(cmd.Context(), admin("cli"))
+			gate, err := a.service(cmd.Context(), admin())
 			if err != nil {
 				return err
 			}
