@@ -73,7 +73,7 @@ var processConversation = sync.OnceValue(rand.Text)
 // or a map. fn gets what the reviewer saw: the input after a trip through JSON,
 // with any edit. [tool.CallID] gives it an idempotency key.
 func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
-	schemaFor := fittingSchema[In]()
+	derived, fits := inputSchema[In]()
 	return func(ctx context.Context, in In) (out Out, err error) {
 		opts, _ := ctx.Value(optionsKey{}).(CallOptions)
 		a := Attempt{Request: call.Request{
@@ -84,7 +84,7 @@ func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (
 			return out, call.Errorf(call.ErrInvalid, "the input of %s is not JSON: %v", name, err)
 		}
 		args := locate.Decode(a.Request.Args)
-		a.Request.Schema = schemaFor(args)
+		a.Request.Schema = derived
 		a.Request.Paths, a.Request.Links = resolve(gate, args)
 		a.Recheck = func(_ context.Context, c *call.Call) (call.Claim, error) {
 			paths, links := resolve(gate, locate.Decode(c.Args))
@@ -108,6 +108,10 @@ func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (
 			})
 		}
 		c, err := Run(ctx, gate, a)
+		if errors.Is(err, call.ErrInvalid) && !errors.Is(err, ErrUnknown) && !fits(args) {
+			a.Request.Schema = nil
+			c, err = Run(ctx, gate, a)
+		}
 		switch {
 		case err != nil:
 			return out, errors.Join(err, fnErr)
@@ -135,19 +139,17 @@ func resolve(gate Service, args map[string]any) (paths []string, links map[strin
 	return locate.ResolveFor("", "", args, !ok || local.Rules().NamesPathArgs())
 }
 
-// fittingSchema gives the schema that edits of an input must fit. The input
-// itself is valid by its type, so where no schema can be derived that accepts
-// it there is none, and an edit is checked only when it is decoded.
-func fittingSchema[In any]() func(args map[string]any) json.RawMessage {
+// inputSchema gives the schema that edits of an input must fit. The input
+// itself is valid by its type, so one that does not fit goes without a schema,
+// and an edit of it is checked only when it is decoded.
+func inputSchema[In any]() (derived json.RawMessage, fits func(args map[string]any) bool) {
 	var compiled *schema.Schema
 	derived, err := tool.SchemaOf[In]()
 	if err == nil {
 		compiled, err = schema.Compile(derived)
 	}
-	return func(args map[string]any) json.RawMessage {
-		if err != nil || compiled.Check(args) != nil {
-			return nil
-		}
-		return derived
+	if err != nil {
+		derived = nil
 	}
+	return derived, func(args map[string]any) bool { return err != nil || compiled.Check(args) == nil }
 }

@@ -264,7 +264,7 @@ func TestBrowserKeepsEveryFieldAsText(t *testing.T) {
 			t.Errorf("%s shows:\n%q", path, text)
 		}
 	}
-	for _, path := range []string{"/", "/history", "/calls/" + c.ID + "/grant", "/calls/" + c.ID, "/calls/" + c.ID + "/edit"} {
+	for _, path := range []string{"/", "/history", "/stats", "/calls/" + c.ID + "/grant", "/calls/" + c.ID, "/calls/" + c.ID + "/edit"} {
 		inert(path)
 	}
 	dana.click(".approve")
@@ -319,6 +319,7 @@ func TestBrowserPagesAreAccessibleAndFitAPhone(t *testing.T) {
 	}
 	look("empty")
 
+	s.rubberStamp()
 	check(demo.Seed(s.ctx, s.loop))
 	find := func(tool string) string {
 		return "/calls/" + must(s.as("dana").List(s.ctx, call.Filter{Tool: tool})).Calls[0].ID
@@ -333,7 +334,7 @@ func TestBrowserPagesAreAccessibleAndFitAPhone(t *testing.T) {
 	siblings := s.askTogether()
 	for name, path := range map[string]string{
 		"queue": "/", "diff": find("edit_settings"), "quorum": find("pay"), "unknown": find("restart_service"), "marks": find(hostile),
-		"edit": find("send_email") + "/edit", "grant": "/calls/" + tests.ID + "/grant", "grants": "/grants", "history": "/history",
+		"edit": find("send_email") + "/edit", "grant": "/calls/" + tests.ID + "/grant", "grants": "/grants", "stats": "/stats", "history": "/history",
 		"preview":  "/calls/" + tests.ID + "/grant?preview=1&cover=commands&pattern=go+test+*&seconds=3600&uses=20",
 		"thread":   "/threads/" + must(s.loop.As(s.as("dana").Actor()).Questions(s.ctx))[0].ID,
 		"siblings": "/calls/" + siblings.Pending[0].ID,

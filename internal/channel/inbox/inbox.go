@@ -47,7 +47,7 @@ type inbox struct {
 // A tab is an entry of the navigation.
 type tab struct{ Name, Path, Key string }
 
-var tabs = []tab{{"Queue", "/", "q"}, {"History", "/history", "h"}, {"Grants", "/grants", "g"}}
+var tabs = []tab{{"Queue", "/", "q"}, {"History", "/history", "h"}, {"Grants", "/grants", "g"}, {"Stats", "/stats", "t"}}
 
 // Mount adds the inbox's routes to a mux that gets paths without the prefix.
 func Mount(mux *http.ServeMux, g *gate.Gate, opts Options) (err error) {
@@ -64,6 +64,7 @@ func Mount(mux *http.ServeMux, g *gate.Gate, opts Options) (err error) {
 	route("GET /{$}", person, (*visit).queue)
 	route("POST /deny", person, (*visit).denySeveral)
 	route("GET /history", person, (*visit).history)
+	route("GET /stats", person, (*visit).stats)
 	route("GET /grants", person, (*visit).grants)
 	route("POST /grants/{id}/revoke", person, (*visit).revokeGrant)
 	route("GET /threads/{id}", person, (*visit).thread)

@@ -30,7 +30,7 @@ func TestNothingIsShownOrDoneWithoutSignIn(t *testing.T) {
 	s := newSite(t)
 	c := s.ask("refund", `{"cents":31337}`)
 	path, stranger := "/calls/"+c.ID, s.stranger()
-	for _, p := range []string{"/", "/history", "/grants", "/threads/t1", path, path + "/edit", path + "/grant"} {
+	for _, p := range []string{"/", "/history", "/grants", "/stats", "/threads/t1", path, path + "/edit", path + "/grant"} {
 		page := stranger.get(p).is(401).says("Sign in").lacks("refund")
 		if csp := page.Header.Get("Content-Security-Policy"); !strings.Contains(csp, "frame-ancestors 'none'") ||
 			!strings.Contains(csp, "default-src 'none'") || strings.Contains(csp, "unsafe") || page.Header.Get("Cache-Control") != "no-store" {
