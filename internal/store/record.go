@@ -83,10 +83,24 @@ func (s *Store) Find(ctx context.Context, q Query) ([]Record, error) {
 		return s.records(ctx, `WHERE id IN (`+ids+`) ORDER BY id`+order, args...)
 	}
 	if Call.Has(q.Prefix) && (q.Agent != "" || q.Tool != "") {
-		where += ` AND id < 'd'` // names the partial indexes
+		where += indexFor(call.State(q.State))
 	}
 	args = append(append([]any{from, to}, args...), q.Limit)
 	return s.records(ctx, `WHERE id >= ? AND id < ?`+where+` ORDER BY id`+order+` LIMIT ?`, args...)
+}
+
+// indexFor returns the condition of the partial indexes that suit a search by
+// agent or tool. Calls that went the usual way are most of any agent's, and open
+// ones are few, so only the other outcomes need indexes of their own.
+func indexFor(state call.State) string {
+	switch state {
+	case "", call.Succeeded, call.Released:
+		return ` AND id < 'd'`
+	case call.Denied, call.Expired, call.Cancelled, call.Failed:
+		return ` AND state IN ('denied', 'expired', 'cancelled', 'failed')`
+	default:
+		return ""
+	}
 }
 
 func (q Query) conditions() (where string, args []any) {

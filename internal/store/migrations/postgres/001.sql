@@ -16,6 +16,8 @@ CREATE INDEX sayso_records_due ON sayso_records (state, due, id) WHERE due IS NO
 CREATE INDEX sayso_records_pending ON sayso_records (agent, due) WHERE state = 'pending';
 CREATE INDEX sayso_records_agent ON sayso_records (agent, id) WHERE id < 'd';
 CREATE INDEX sayso_records_tool ON sayso_records (tool, id) WHERE id < 'd';
+CREATE INDEX sayso_records_agent_outcome ON sayso_records (agent, state, id) WHERE state IN ('denied', 'expired', 'cancelled', 'failed');
+CREATE INDEX sayso_records_tool_outcome ON sayso_records (tool, state, id) WHERE state IN ('denied', 'expired', 'cancelled', 'failed');
 
 CREATE TABLE sayso_events (
     seq     bigint PRIMARY KEY,
