@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/gate"
@@ -171,7 +172,8 @@ func (w *work) appendTurn(t storedTurn, proposals []*gate.Proposal) error {
 			t.Slots[i].Call, t.Turn.Calls[i].Args, calls = calls[0].ID, "", calls[1:]
 		}
 	}
-	value, err := json.Marshal(&t, verbatim)
+	t.Raw, t.Turn.Raw = string(t.Turn.Raw), nil
+	value, err := json.Marshal(&t, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return fmt.Errorf("store the model's turn: %w", err)
 	}

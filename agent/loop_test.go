@@ -203,7 +203,7 @@ func TestAModelFailureLosesNothingAndAsksNothing(t *testing.T) {
 func TestARestartChangesNothingThatTheModelHasSeen(t *testing.T) {
 	onBoth(t, func(t *testing.T, w *world) {
 		signed := mail("a")
-		signed.Format, signed.Raw = "vendor", []byte(`{"z":"\u003c\/ \ud83d\ude00","signature":"Eq+/=","n":12345678901234567890.10}`)
+		signed.Format, signed.Raw = "vendor", []byte(`{"z":"\u003c\/ \ud83d\ude00 \ud800","signature":"Eq+/=","n":12345678901234567890.10}`)
 		w.config.System = "Be brief."
 		th := w.asks(w.script(signed, done).Start(w.ctx, "Go."))
 		tools := asJSON(w.request.Tools)

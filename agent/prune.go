@@ -41,7 +41,7 @@ func atRest(r store.Record, events []call.Event) (calls []string, ok bool, err e
 			continue
 		}
 		var t storedTurn
-		if err := json.Unmarshal(e.Value, &t, verbatim); err != nil {
+		if err := json.Unmarshal(e.Value, &t); err != nil {
 			return nil, false, call.Errorf(call.ErrDamaged, "thread %s is damaged: event %d is not a turn", r.ID, e.N)
 		}
 		for _, s := range t.Slots {

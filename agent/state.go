@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/sayso/sayso/call"
@@ -23,9 +22,6 @@ const (
 	eventStopped = "thread.stopped" // Text: why
 )
 
-// A provider's reply is kept as it came, whatever it holds.
-var verbatim = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
-
 type origin struct {
 	Requester string `json:"requester,omitempty"`
 	Prompt    string `json:"prompt"`
@@ -37,8 +33,10 @@ type storedTurn struct {
 	// change later, as an unknown one does, and the model's past must not.
 	Told []*model.Result `json:"told,omitempty"`
 	// Turn has no Args for calls that were submitted; the calls hold them.
-	Turn  model.Turn `json:"turn"`
-	Slots []slot     `json:"slots,omitempty"`
+	Turn model.Turn `json:"turn"`
+	// Raw is the turn's, as a string: stored as JSON it would lose its own escapes.
+	Raw   string `json:"raw,omitempty"`
+	Slots []slot `json:"slots,omitempty"`
 }
 
 // A slot is what became of one tool call of a turn. One field is set, and a
@@ -107,8 +105,11 @@ func (s *state) apply(tx *gate.Tx, e call.Event) error {
 		s.hear("human_response", e.Text)
 	case eventTurn:
 		t := new(storedTurn)
-		if err := json.Unmarshal(e.Value, t, verbatim); err != nil || len(t.Slots) != len(t.Turn.Calls) {
+		if err := json.Unmarshal(e.Value, t); err != nil || len(t.Slots) != len(t.Turn.Calls) {
 			return call.Errorf(call.ErrDamaged, "thread %s is damaged: event %d is not a turn", s.id, e.N)
+		}
+		if t.Raw != "" {
+			t.Turn.Raw = []byte(t.Raw)
 		}
 		if err := s.close(tx, t.Told); err != nil {
 			return err

@@ -224,3 +224,14 @@ func TestColorOnlyOnATerminalWithoutNoColor(t *testing.T) {
 	contains(t, h.terminal("show", c.ID).wait().stdout, "\x1b[")
 	lacks(t, h.with("NO_COLOR=1").terminal("show", c.ID).wait().stdout+h.ok("show", c.ID), "\x1b")
 }
+
+func TestExportVerifiesWhateverRulesAndModelsWrote(t *testing.T) {
+	t.Parallel()
+	h := newHome(t).config(`agent: {system: "a <b> & \u2028"}
+rules: [{tools: [divide], when: "args.a < 1 && args.b > 1", action: allow}]`)
+	h.script(scripted.Together(scripted.Say("<\u202e>"), scripted.Call("send_email", `{"to":"d@example.com","subject":"\u003c\u202e\/","body":"\u2028"}`)))
+	h.run("run", "<&\u200b>").exits(3)
+	h.ok("token", "create", "--agent", "a<b>")
+	h.write("log.jsonl", h.run("audit", "export").exits(0).stdout)
+	h.ok("audit", "verify", "log.jsonl")
+}

@@ -22,9 +22,9 @@ const SaltSize = 16
 // pageBytes ends a page of events early, so that large ones cannot fill memory.
 const pageBytes = 16 << 20
 
-// A tool's result may hold anything, and a model's turn must come back as it
-// was; arguments were checked when they were frozen.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
+// A tool's result may hold anything; arguments were checked when they were frozen.
+// Strings are stored with the fewest escapes, which an audit export relies on.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // An Entry is an event as stored.
 type Entry struct {
