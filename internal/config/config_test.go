@@ -156,6 +156,16 @@ func TestAnUnsetVariableFailsOnlyWhatUsesIt(t *testing.T) {
 	}
 }
 
+func TestVariablesAlsoFillNumbers(t *testing.T) {
+	t.Setenv("PORT", "2525")
+	if c := parse(t, `smtp: {host: localhost, from: a@example.com, port: "${PORT}"}`); c.SMTP.Port != 2525 {
+		t.Errorf("the port is %d", c.SMTP.Port)
+	}
+	if _, err := Parse("sayso.yaml", []byte("lease: ${SAYSO_UNSET}")); err == nil || !strings.Contains(err.Error(), "is not set") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestWithoutAFileOnlyTheBuiltInSumsAreAllowed(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("XDG_CONFIG_HOME", "")

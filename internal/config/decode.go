@@ -236,6 +236,12 @@ func (d *decoder) scalar(key string, node ast.Node, v reflect.Value) error {
 	if !ok {
 		return d.Mistake(key, "it must be a single value; put it in quotes if it holds a colon or brackets")
 	}
+	if text = d.expand(key, text); d.unset[key] != nil && v.Kind() != reflect.String {
+		if strings.Contains(key, ".") {
+			return nil // whatever uses its section reports it
+		}
+		return d.unset[key]
+	}
 	switch target := v.Addr().Interface().(type) {
 	case encoding.TextUnmarshaler:
 		if err := target.UnmarshalText([]byte(text)); err != nil {
@@ -259,7 +265,7 @@ func (d *decoder) scalar(key string, node ast.Node, v reflect.Value) error {
 		if strings.TrimSpace(text) == "" && isPolicy(key) {
 			return d.Mistake(key, "the value is empty; give one, or remove the key")
 		}
-		v.SetString(d.expand(key, text))
+		v.SetString(text)
 	}
 	return nil
 }
