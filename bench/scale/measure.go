@@ -139,6 +139,11 @@ func (b *bench) processes() {
 	b.time("sayso --version", 101, func(int) error { return b.command("--version").Run() })
 	if _, err := exec.LookPath("node"); err == nil {
 		b.time("node -e 0", 41, func(int) error { return exec.Command("node", "-e", "0").Run() })
+		b.time("node -e 0, with an empty environment", 41, func(int) error {
+			cmd := exec.Command("node", "-e", "0")
+			cmd.Env = []string{}
+			return cmd.Run()
+		})
 	}
 	b.time("sayso list", 21, func(int) error { return b.command("list").Run() })
 	b.time("sayso serve, until it listens", 11, func(int) error {

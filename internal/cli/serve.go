@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/signal"
 	"reflect"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -50,6 +52,7 @@ func (a *app) serve(ctx context.Context, at endpoint) error {
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
+	defer paceCollector()()
 	a.logger = newLogger()
 	cfg, err := a.config()
 	if err != nil {
@@ -156,3 +159,15 @@ func welcome(ctx context.Context, g *sayso.Gate, base, inbox string, hasAgent bo
 }
 
 func newLogger() *slog.Logger { return slog.New(slog.NewJSONHandler(os.Stderr, nil)) }
+
+// paceCollector lets the heap grow by 16 MB and a fifth between collections,
+// where the default doubles it, which is costly with many waiting connections.
+// The floor is a block that is never touched, and so takes no memory.
+func paceCollector() (end func()) {
+	if os.Getenv("GOGC") != "" {
+		return func() {}
+	}
+	floor := make([]byte, 80<<20)
+	debug.SetGCPercent(20)
+	return func() { runtime.KeepAlive(floor) }
+}
