@@ -16,7 +16,6 @@ import (
 	"github.com/sayso/sayso/agent"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/audit"
-	"github.com/sayso/sayso/internal/cli"
 	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/internal/store"
 	"github.com/sayso/sayso/internal/testkit"
@@ -27,13 +26,7 @@ import (
 	"github.com/sayso/sayso/tool"
 )
 
-// The test binary is also the sayso command.
-func TestMain(m *testing.M) {
-	if os.Getenv("RUN_AS_SAYSO") != "" {
-		os.Exit(cli.Main())
-	}
-	os.Exit(testkit.Main(m))
-}
+func TestMain(m *testing.M) { os.Exit(testkit.Main(m)) }
 
 // A world is one process's view of a database.
 type world struct {
