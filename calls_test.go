@@ -52,6 +52,21 @@ func TestPendingCallsAreLimitedForEachAgent(t *testing.T) {
 	})
 }
 
+func TestRacingRequestsWithOneKeyTakeOnePlaceOfTheLimit(t *testing.T) {
+	onBoth(t, "", func(_ *testing.T, g node) {
+		g = g.with(`{}`, sayso.Options{MaxPending: 1})
+		for round := range 10 {
+			answers := make([]answer, 8)
+			together(len(answers), func(i int) { answers[i] = g.submit("mail", `{}`, keyed(fmt.Sprint(round))) })
+			for _, a := range answers {
+				a.is(call.Pending)
+			}
+			g.submit("mail", `{}`, keyed("other")).fails(call.ErrTooMany)
+			g.by("ann").approve(answers[0].is(call.Pending)).is(call.Approved)
+		}
+	})
+}
+
 func TestALeaseLastsWhileItIsRenewed(t *testing.T) {
 	onBoth(t, allowPay, func(_ *testing.T, g node) {
 		c, other := g.submit("pay", `{}`, claimed("x")).is(call.Running), g.another()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/store"
 )
 
 // quota limits each agent's pending calls without counting them on every
@@ -38,10 +39,15 @@ func (tx *Tx) admit() error {
 			return err
 		}
 		n = stored + q.underWay[agent]
+		if q.ceiling[agent] = n; stored+tx.admitted >= q.limit {
+			return call.Errorf(call.ErrTooMany, "agent %q has reached its limit of %d pending calls", agent, q.limit)
+		}
+		// What others have under way may be counted twice, fail, or be this very call.
+		if n >= q.limit {
+			return store.ErrStale
+		}
 	}
-	if q.ceiling[agent] = n; n >= q.limit {
-		return call.Errorf(call.ErrTooMany, "agent %q has reached its limit of %d pending calls", agent, q.limit)
-	}
+	tx.admitted++
 	q.ceiling[agent]++
 	q.underWay[agent]++
 	tx.atEnd = append(tx.atEnd, func() {

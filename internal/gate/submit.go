@@ -183,7 +183,14 @@ func (tx *Tx) submit(p *Proposal, id string, siblings []string) (*item, error) {
 		return nil, err
 	}
 	if verdict.State == call.Pending {
-		if err := tx.admit(); err != nil {
+		err := tx.admit()
+		if errors.Is(err, call.ErrTooMany) && req.Key != "" {
+			// The last place may just have gone to a request with the same key.
+			if it, err := tx.keyed(record.Key, p); it != nil || err != nil {
+				return it, err
+			}
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

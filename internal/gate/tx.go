@@ -39,6 +39,8 @@ type Tx struct {
 	items []*item
 	byID  map[string]*item
 	atEnd []func()
+	// admitted counts the pending calls that the Tx opens.
+	admitted int
 	// refusal is returned after the commit.
 	refusal error
 }
