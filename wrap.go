@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 
 	"github.com/sayso/sayso/call"
@@ -58,6 +59,9 @@ type CallOptions struct {
 	Requester string
 	// Context tells the reviewer what the user wanted.
 	Context string
+	// Scope is the folder in which the function takes relative paths to start.
+	// Without it, such a path asks if a rule for the function has paths.
+	Scope string
 }
 
 type optionsKey struct{}
@@ -78,16 +82,21 @@ func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (
 		opts, _ := ctx.Value(optionsKey{}).(CallOptions)
 		a := Attempt{Request: call.Request{
 			Tool: name, Requester: opts.Requester, Context: opts.Context,
-			Conversation: cmp.Or(opts.Conversation, processConversation()),
+			Conversation: cmp.Or(opts.Conversation, processConversation()), FolderUnknown: opts.Scope == "",
 		}}
+		if opts.Scope != "" {
+			if a.Request.Scope, err = filepath.Abs(opts.Scope); err != nil {
+				return out, fmt.Errorf("the scope of %s: %w", name, err)
+			}
+		}
 		if a.Request.Args, err = tool.Encode(in); err != nil {
 			return out, call.Errorf(call.ErrInvalid, "the input of %s is not JSON: %v", name, err)
 		}
 		args := locate.Decode(a.Request.Args)
 		a.Request.Schema = derived
-		a.Request.Paths, a.Request.Links = resolve(gate, args)
+		a.Request.Paths, a.Request.Links = resolve(gate, a.Request.Scope, args)
 		a.Recheck = func(_ context.Context, c *call.Call) (call.Claim, error) {
-			paths, links := resolve(gate, locate.Decode(c.Args))
+			paths, links := resolve(gate, a.Request.Scope, locate.Decode(c.Args))
 			return call.Claim{Definition: a.Request.Definition().Hash(), Paths: paths, Links: links}, nil
 		}
 		if opts.Key != "" {
@@ -100,7 +109,7 @@ func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (
 		}
 		ran, fnErr := false, error(nil)
 		a.Tool = func(ctx context.Context, c *call.Call) (json.RawMessage, error) {
-			opts.Key, opts.NoWait = "", false // they are not for the calls that fn makes
+			opts.Key, opts.NoWait, opts.Scope = "", false, "" // they are not for the calls that fn makes
 			return tool.Invoke(With(ctx, opts), c.Args, func(ctx context.Context, in In) (Out, error) {
 				out, fnErr = fn(ctx, in)
 				ran = true
@@ -132,11 +141,11 @@ func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (
 	}
 }
 
-// resolve follows the paths in a call's arguments from the working folder. Only
-// a local gate can tell that its rules need no links.
-func resolve(gate Service, args map[string]any) (paths []string, links map[string]string) {
+// resolve follows the paths in a call's arguments from the scope, or else from
+// the working folder. Only a local gate can tell that its rules need no links.
+func resolve(gate Service, scope string, args map[string]any) (paths []string, links map[string]string) {
 	local, ok := gate.(*Gate)
-	return locate.ResolveFor("", "", args, !ok || local.Rules().NamesPathArgs())
+	return locate.Resolve(scope, args, !ok || local.Rules().NamesPathArgs())
 }
 
 // inputSchema gives the schema that edits of an input must fit. The input

@@ -148,9 +148,10 @@ func TestPathsAreJudgedWhereTheyLead(t *testing.T) {
 	g := node{t: t, location: testkit.SQLite(t), clock: new(testkit.Clock)}.with(fmt.Sprintf(`{"rules":[
 		{"paths":["tmp/**",".claude/**"],"action":"allow"},{"paths":[%q],"path_args":["into"],"action":"deny"}]}`,
 		filepath.ToSlash(root)+"/prod/**"), sayso.Options{Protect: []string{"tmp/rules.yaml"}})
+	scope := "."
 	write := func(key, name, path string) answer {
 		fn := sayso.Wrap(g.Gate, "write", func(context.Context, map[string]string) (int, error) { return 0, nil })
-		_, err := fn(sayso.With(t.Context(), sayso.CallOptions{Key: key, NoWait: true, Conversation: key}), map[string]string{name: path})
+		_, err := fn(sayso.With(t.Context(), sayso.CallOptions{Key: key, NoWait: true, Conversation: key, Scope: scope}), map[string]string{name: path})
 		if e, ok := errors.AsType[*sayso.Error](err); ok {
 			return g.got(e.Call, nil)
 		}
@@ -170,4 +171,11 @@ func TestPathsAreJudgedWhereTheyLead(t *testing.T) {
 	g.by("ann").approve(write("j", "path", "later/x").is(call.Pending)).is(call.Approved)
 	g.check(os.Symlink("prod", "later"))
 	write("j", "path", "later/x").is(call.Denied)
+
+	scope = "prod"
+	write("k", "path", "tmp/x").is(call.Denied)
+	scope = ""
+	write("l", "path", "tmp/x").is(call.Pending, "only the tool knows")
+	write("m", "path", "tmp/link/x").is(call.Denied)
+	write("n", "path", filepath.Join(root, "tmp", "x")).is(call.Succeeded)
 }

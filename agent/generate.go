@@ -6,6 +6,7 @@ import (
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -150,15 +151,20 @@ func (d *driver) prepare(ctx context.Context, asked model.ToolCall) (*gate.Propo
 		Tool: t.Name, Args: []byte(asked.Args), Scope: t.Scope, Schema: t.Schema, Description: t.Description, Annotations: t.Annotations,
 		Conversation: d.thread, Thread: d.thread, Epoch: d.state.epoch, Question: t.Name == AskManager,
 		Requester: d.state.Requester, Context: clip(d.state.request, contextBytes),
-		FolderUnknown: t.Scope != "", // it runs in a server, with a folder of its own
+		FolderUnknown: !filepath.IsAbs(t.Scope),
 	}
 	req.Paths, req.Links = d.locate(t.Scope, req.Args)
 	return gate.Prepare(ctx, d.gate.As(d.owner), req)
 }
 
-// locate resolves a call's paths against this process's working folder.
+// locate resolves a call's paths against its scope if that is a folder, and
+// otherwise against this process's working folder.
 func (d *driver) locate(scope string, args stdjson.RawMessage) (paths []string, links map[string]string) {
-	return locate.ResolveFor(scope, d.folder, locate.Decode(args), d.gate.Rules().NamesPathArgs())
+	folder := d.folder
+	if filepath.IsAbs(scope) {
+		folder = scope
+	}
+	return locate.ResolveFor(scope, folder, locate.Decode(args), d.gate.Rules().NamesPathArgs())
 }
 
 func (w *work) appendTurn(t storedTurn, proposals []*gate.Proposal) error {

@@ -23,7 +23,8 @@ type Tool struct {
 	Schema json.RawMessage
 	// Annotations are hints for the reviewer. They allow nothing.
 	Annotations json.RawMessage
-	// Scope is where the tool acts, such as the name of its MCP server.
+	// Scope is where the tool acts, such as the name of its MCP server. An absolute
+	// path is the folder in which its relative paths start.
 	Scope string
 	// Timeout, if set, replaces the agent's time limit for this tool.
 	Timeout time.Duration
