@@ -133,6 +133,22 @@ func TestTerminalPromptGoesAwayWhenDecidedElsewhere(t *testing.T) {
 	}
 }
 
+func TestTerminalLateYesNeverLandsOnTheNextCall(t *testing.T) {
+	t.Parallel()
+	h := newHome(t)
+	h.script(scripted.Call("divide", `{"a":3,"b":4}`), mail, finished)
+	p := h.terminal("run", "divide, then mail it")
+	p.expect(askPrompt)
+	h.reviewer("omar").ok("approve", h.calls()[0].ID)
+	p.expect(`Press Enter|` + askPrompt)
+	p.send("yes\n")
+	p.expect(askPrompt)
+	p.send("no\n")
+	if p.wait().exits(0); len(h.outbox()) != 0 {
+		t.Error("the yes for the division sent the mail")
+	}
+}
+
 func TestTerminalPromptGoesAwayAtTheDeadline(t *testing.T) {
 	t.Parallel()
 	h := newHome(t).config("default: {timeout: 300ms}")

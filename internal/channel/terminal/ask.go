@@ -73,8 +73,14 @@ func (t *Terminal) vote(ctx, asking context.Context, reviewer sayso.Service, c *
 				return waitFor(local.Actor().Name + " cannot add an approval.")
 			}
 		}
+		if t.overtaken {
+			// This line takes a yes that was meant for the call before.
+			if _, err := t.Prompt(asking, "\nAnother call waits: "+display.Line(c.ID)+". Press Enter to see it. "); err != nil {
+				return err
+			}
+		}
 		answer, err := t.Prompt(asking, shown+Bold.For(t.out, "Approve?")+" Type yes, or anything else to deny with that comment: ")
-		if err != nil {
+		if t.overtaken = err != nil; err != nil {
 			return err
 		}
 		decision := call.Decision{Approved: IsYes(answer), Digest: c.Digest}

@@ -17,6 +17,8 @@ type Terminal struct {
 	in, out *os.File
 	// piped answers are not typed ahead, and are not echoed.
 	piped bool
+	// overtaken is set when a prompt has gone away, and its answer may yet be typed.
+	overtaken bool
 }
 
 // IsTerminal reports whether f is a terminal.
