@@ -187,7 +187,7 @@ func (c *Config) checkServices() error {
 		if err := c.check("mcpServers."+name, server.Check()); err != nil {
 			return err
 		}
-		if filepath.Base(server.Command) != server.Command && server.Cwd == "" {
+		if filepath.Base(server.Command) != server.Command && server.Cwd == "" || strings.HasPrefix(server.Command, "~/") {
 			server.Command = c.beside(server.Command)
 		}
 		server.Cwd = c.beside(server.Cwd)
@@ -212,6 +212,9 @@ func (c *Config) checkServices() error {
 // beside reads a relative path from the config's folder: an agent can write
 // the working folder.
 func (c *Config) beside(path string) string {
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
+		return filepath.Join(home, path[2:])
+	}
 	if path == "" || filepath.IsAbs(path) {
 		return path
 	}

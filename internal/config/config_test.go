@@ -206,3 +206,42 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestAPatternThatWouldSilentlyMatchNothingIsAMistake(t *testing.T) {
+	for rule, want := range map[string]string{
+		`tools: Write Edit`:       "one by one",
+		`tools: [Write Edit]`:     "one by one",
+		`tools: ["Write, Edit"]`:  "one by one",
+		`tools: [Write|Edit]`:     "one by one",
+		`tools: ["Bash(rm *)"]`:   "one by one",
+		`tools: ["{Write,Edit}"]`: "one by one",
+		"tools: [Write\u00a0]":    `"\u00a0"`,
+		`tools: [“Write”]`:        "curly quotes",
+		`commands: [“rm *”]`:      "curly quotes",
+		`paths: [‘/srv/**’]`:      "curly quotes",
+	} {
+		_, err := Parse("sayso.yaml", []byte("rules:\n- action: deny\n  "+rule))
+		if err == nil || !strings.Contains(err.Error(), "sayso.yaml:3") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v", rule, err)
+		}
+	}
+}
+
+func TestATildeIsTheHomeFolder(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	t.Setenv("USERPROFILE", home)
+	c, err := Parse("sayso.yaml", []byte("audit_key: ~/key\nmcpServers: {x: {command: ~/x, cwd: ~/work}}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if x := c.MCPServers["x"]; c.AuditKey != filepath.Join(home, "key") || x.Command != filepath.Join(home, "x") || x.Cwd != filepath.Join(home, "work") {
+		t.Errorf("%s, %+v", c.AuditKey, x)
+	}
+}
+
+func TestAWordInAnotherScriptGetsNoWildGuess(t *testing.T) {
+	if _, err := Parse("sayso.yaml", []byte("default: {action: ａｓｋ}")); err == nil || !strings.Contains(err.Error(), "use one of") {
+		t.Error(err)
+	}
+}

@@ -265,6 +265,9 @@ func (d *decoder) scalar(key string, node ast.Node, v reflect.Value) error {
 		if strings.TrimSpace(text) == "" && isPolicy(key) {
 			return d.Mistake(key, "the value is empty; give one, or remove the key")
 		}
+		if err := d.checkPattern(key, text); err != nil {
+			return err
+		}
 		v.SetString(text)
 	}
 	return nil
@@ -272,6 +275,25 @@ func (d *decoder) scalar(key string, node ast.Node, v reflect.Value) error {
 
 func isPolicy(key string) bool {
 	return strings.HasPrefix(key, "rules") || strings.HasPrefix(key, "default") || strings.HasPrefix(key, "reviewers")
+}
+
+var (
+	patternKey = regexp.MustCompile(`^rules\[\d+\]\.(tools|commands|paths|path_args)\[`)
+	typeset    = regexp.MustCompile(`^[“”„‘’«].*[“”‘’»]$`)
+	notInAName = regexp.MustCompile(`[\pZ\pC,|(){}]`)
+)
+
+// checkPattern refuses what was meant as a pattern but would match nothing,
+// which in a rule that asks or denies lets calls through.
+func (d *decoder) checkPattern(key, text string) error {
+	switch list := patternKey.FindStringSubmatch(key); {
+	case list == nil:
+	case typeset.MatchString(text):
+		return d.Mistake(key, "%s is in curly quotes; use straight ones", text)
+	case list[1] == "tools" && notInAName.MatchString(text):
+		return d.Mistake(key, "%q holds %+q; list tools one by one, as in [Write, Edit], or write ? if that is really in the name", text, notInAName.FindString(text))
+	}
+	return nil
 }
 
 var variable = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)

@@ -4,6 +4,7 @@ package suggest
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -14,7 +15,7 @@ func Hint[S ~string](word S, valid ...S) string {
 		return "there are none"
 	}
 	names := make([]string, len(valid))
-	best, bestDistance := "", min(len(word)/2+2, 8)
+	best, bestDistance := "", min(utf8.RuneCountInString(string(word))/2+2, 8)
 	for i, v := range valid {
 		names[i] = string(v)
 		if len(word) > 2*len(v)+2 {
