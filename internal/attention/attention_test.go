@@ -9,6 +9,7 @@ import (
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/config"
+	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/internal/testkit"
 	"github.com/sayso/sayso/policy"
 )
@@ -83,6 +84,7 @@ func TestRubberStampedDeletionIsShownAndOnlyTheLookUpsGetARule(t *testing.T) {
 	for name, c := range map[string]struct{ lookUp, lookUpArgs, deletion, deletionArgs string }{
 		"two tools":   {"lookup_order", `{"id":#}`, "delete_order", `{"id":1}`},
 		"one tool":    {"orders", `{"method":"GET","id":#}`, "orders", `{"method":"DELETE","id":1}`},
+		"no verb":     {"order_lookup", `{"id":#}`, "order_lookup", `{"method":"DELETE","id":1}`},
 		"in a shell":  {"Bash", `{"command":"git log -#"}`, "Bash", `{"command":"rm -r data"}`},
 		"camel cased": {"crm__getCustomer", `{"id":#}`, "crm__deleteCustomer", `{"id":1}`},
 	} {
@@ -118,6 +120,18 @@ func TestNoRuleIsProposed(t *testing.T) {
 			h.add(1, "get_order", `{"n":#}`, 0, no)
 			h.clock.Advance(2 * month)
 			h.add(20, "get_order", `{"n":#}`, time.Minute, yes)
+		},
+		"over a flag that deletes": func(h *history) {
+			h.add(20, "find_orders", `{"n":#}`, time.Minute, yes)
+			h.add(1, "find_orders", `{"n":#,"delete":true}`, time.Minute, yes)
+		},
+		"over a call of another kind that it would cover": func(h *history) {
+			h.add(20, "orders", `{"method":"GET","n":#}`, time.Minute, yes)
+			h.add(1, "orders", `{"method":"GET","action":"delete"}`, time.Minute, yes)
+		},
+		"against a default with its own reviewers": func(h *history) {
+			h.gate.SetRules(rulesOf(t, "default: {action: ask, reviewers: [dana]}"))
+			h.add(20, "get_salary", `{"n":#}`, time.Minute, yes)
 		},
 		"over an edit": func(h *history) {
 			h.add(20, "get_order", `{"n":#}`, time.Minute, yes)
@@ -217,5 +231,21 @@ func TestReplayListsWhatLoosensFirst(t *testing.T) {
 	}
 	if first := r.Changes[0].Examples[0]; !first.Overruled || !strings.Contains(first.Call, "90") {
 		t.Errorf("the first example: %+v", first)
+	}
+}
+
+func TestADamagedCallIsCountedAndMayBeARefusal(t *testing.T) {
+	h := newHistory(t, "")
+	h.add(12, "get_order", `{"n":#}`, time.Minute, yes)
+	h.add(1, "get_order", `{"n":#}`, time.Minute, no)
+	_, err := gate.StoreOf(h.gate).DB().Exec(`UPDATE sayso_events SET body = x'00' WHERE subject IN (SELECT id FROM sayso_records WHERE state = 'denied')`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if p := h.stats(month, 1000).Proposals; len(p) != 0 {
+		t.Errorf("proposals: %+v", p)
+	}
+	if r, err := Replay(t.Context(), h.dana, h.gate.Rules(), call.Filter{}, func(int) {}); err != nil || r.Calls != 12 || r.Damaged != 1 {
+		t.Errorf("replay: %+v, %v", r, err)
 	}
 }

@@ -40,38 +40,59 @@ type kind struct {
 	vetoed bool
 	// folder holds every path of the calls, if they have any.
 	folder string
+	// without names the verb arguments that other calls to its tool have.
+	without []string
 }
 
 type kindKey struct{ tool, command, verbArgument, verb string }
 
 type kinds map[kindKey]*kind
 
+// classify returns a call's kind, unless no pattern fits its command, and
+// whether it looks risky.
+func classify(c *call.Call) (key kindKey, risky, ok bool) {
+	proposed, _ := c.Proposed()
+	args, key := locate.Decode(proposed), kindKey{tool: c.Tool}
+	if script := shell.OfCall(c.Tool, args); script != nil {
+		key.command = script.Suggest()
+		risky = slices.ContainsFunc(script.Words(), func(w string) bool { return mentions(w, riskyWords) && !strings.ContainsAny(w, "/.") })
+		return key, risky, key.command != ""
+	}
+	for _, name := range verbArguments {
+		if verb, ok := args[name].(string); ok && len(verb) < 40 {
+			key.verbArgument, key.verb = name, verb
+			break
+		}
+	}
+	risky = mentions(c.Tool+" "+key.verb, riskyWords) || c.Ledger.Question
+	for name, value := range args {
+		text, _ := value.(string)
+		first, rest, _ := strings.Cut(strings.TrimSpace(text[:min(len(text), 80)]), " ")
+		risky = risky || rest != "" && mentions(first, riskyWords) // such as a SQL statement
+		risky = risky || value == true && mentions(name, riskyWords)
+	}
+	return key, risky, true
+}
+
+// holds reports whether a call that the kind's rule lets through is what the rule is meant for.
+func (k *kind) holds(c *call.Call) bool {
+	key, risky, ok := classify(c)
+	return !risky && !deliberate(c) && (k.command != "" || ok && key == k.kindKey)
+}
+
+// deliberate reports whether a call needed more than anyone's yes, by a rule or the default.
+func deliberate(c *call.Call) bool {
+	return slices.ContainsFunc(c.Needs, func(n call.Need) bool { return len(n.Reviewers) > 0 || n.Approvals > 1 || n.ExcludeRequester })
+}
+
 // add counts a call that asked toward its kind, which it returns, or nil.
 func (ks kinds) add(c *call.Call) *kind {
 	if len(c.Needs) == 0 || c.Pruned {
 		return nil
 	}
-	proposed, _ := c.Proposed()
-	args, key := locate.Decode(proposed), kindKey{tool: c.Tool}
-	risky := false
-	if script := shell.OfCall(c.Tool, args); script != nil {
-		if key.command = script.Suggest(); key.command == "" {
-			return nil
-		}
-		risky = slices.ContainsFunc(script.Words(), func(w string) bool { return mentions(w, riskyWords) && !strings.ContainsAny(w, "/.") })
-	} else {
-		for _, name := range verbArguments {
-			if verb, ok := args[name].(string); ok && len(verb) < 40 {
-				key.verbArgument, key.verb = name, verb
-				break
-			}
-		}
-		risky = mentions(c.Tool+" "+key.verb, riskyWords) || c.Ledger.Question
-		for _, value := range args {
-			text, _ := value.(string)
-			first, rest, _ := strings.Cut(strings.TrimSpace(text[:min(len(text), 80)]), " ")
-			risky = risky || rest != "" && mentions(first, riskyWords) // such as a SQL statement
-		}
+	key, risky, ok := classify(c)
+	if !ok {
+		return nil
 	}
 	if ks[key] == nil {
 		ks[key] = &kind{kindKey: key}
@@ -105,14 +126,20 @@ func (k *kind) worthARule() bool {
 	narrow := k.folder == "" || strings.Count(k.folder, "/") >= 3 && !strings.ContainsAny(k.folder, `*?[]{}\`)
 	// What a model wrote must not widen, or hide anything in, a rule that someone will paste.
 	text := k.tool + k.verb + k.command + k.folder
-	plain := !strings.ContainsAny(k.tool, `*?[\`) && display.Line(text) == text
+	plain := !strings.ContainsAny(k.tool, `*?[\ ,|(){}`) && display.Line(text) == text
 	return k.approved >= fewest && !k.vetoed && narrow && plain && (reads || 2*k.hasty < k.approved)
 }
 
 // condition is the CEL that picks the kind's calls out from its tool's, or "".
 func (k *kind) condition() string {
 	if k.verbArgument == "" {
-		return ""
+		var parts []string
+		for _, name := range verbArguments {
+			if slices.Contains(k.without, name) {
+				parts = append(parts, "!has(args."+name+")")
+			}
+		}
+		return strings.Join(parts, " && ")
 	}
 	return "has(args." + k.verbArgument + ") && args." + k.verbArgument + " == " + strconv.Quote(k.verb)
 }

@@ -34,6 +34,11 @@ type Proposal struct {
 }
 
 func (ks kinds) propose(ctx context.Context, gate Lister, rules *policy.Set, since time.Time) ([]Proposal, error) {
+	for _, k := range ks {
+		if plain := ks[kindKey{tool: k.tool}]; plain != nil && k.verbArgument != "" {
+			plain.without = append(plain.without, k.verbArgument)
+		}
+	}
 	candidates := slices.DeleteFunc(slices.Collect(maps.Values(ks)), func(k *kind) bool { return !k.worthARule() })
 	slices.SortFunc(candidates, func(a, b *kind) int { return cmp.Or(b.approved-a.approved, cmp.Compare(a.rule().Name, b.rule().Name)) })
 	proposals := []Proposal{}
@@ -42,7 +47,7 @@ func (ks kinds) propose(ctx context.Context, gate Lister, rules *policy.Set, sin
 		if changed == nil {
 			continue
 		}
-		safe, err := p.try(ctx, gate, rules, changed, since)
+		safe, err := p.try(ctx, gate, k, rules, changed, since)
 		if err != nil {
 			return nil, err
 		}
@@ -95,10 +100,10 @@ func ruleYAML(r policy.Rule) string {
 
 // try counts what the changed rules would have done in the period, and reports
 // whether they hold every refusal on record, however old.
-func (p *Proposal) try(ctx context.Context, gate Lister, rules, changed *policy.Set, since time.Time) (safe bool, err error) {
-	tool := p.Rule.Tools[0]
-	for _, filter := range []call.Filter{{Tool: tool, State: call.Denied}, {Tool: tool, Since: since}} {
-		for c, err := range all(ctx, gate, filter) {
+func (p *Proposal) try(ctx context.Context, gate Lister, k *kind, rules, changed *policy.Set, since time.Time) (safe bool, err error) {
+	damaged := 0
+	for _, filter := range []call.Filter{{Tool: k.tool, State: call.Denied}, {Tool: k.tool, Since: since}} {
+		for c, err := range all(ctx, gate, filter, &damaged) {
 			if err != nil {
 				return false, err
 			}
@@ -113,6 +118,8 @@ func (p *Proposal) try(ctx context.Context, gate Lister, rules, changed *policy.
 			case refused:
 				return false, nil
 			case filter.State != "" || rules.Judge(inputOf(c)).State == call.Approved:
+			case !k.holds(c):
+				return false, nil
 			case approvedByPeople(c):
 				p.Approved++
 			default:
@@ -120,7 +127,7 @@ func (p *Proposal) try(ctx context.Context, gate Lister, rules, changed *policy.
 			}
 		}
 	}
-	return true, nil
+	return damaged == 0, nil // a damaged call may be a refusal
 }
 
 // inputOf returns a call as its agent proposed it.

@@ -41,7 +41,9 @@ type Example struct {
 type Replayed struct {
 	Calls int `json:"calls"`
 	// Pruned counts calls that could not be judged, since their arguments are gone.
-	Pruned    int `json:"pruned"`
+	Pruned int `json:"pruned"`
+	// Damaged counts calls that could not be read.
+	Damaged   int `json:"damaged"`
 	Overruled int `json:"overruled"`
 	// Changes has loosened verdicts first.
 	Changes []*Change `json:"changes"`
@@ -57,7 +59,7 @@ func Replay(ctx context.Context, g *sayso.Gate, rules *policy.Set, f call.Filter
 		loosened   bool
 	}
 	changes := map[key]*Change{}
-	for c, err := range all(ctx, g, f) {
+	for c, err := range all(ctx, g, f, &replayed.Damaged) {
 		if err != nil {
 			return nil, err
 		}

@@ -27,8 +27,8 @@ type Lister interface {
 	List(ctx context.Context, f call.Filter) (call.Page, error)
 }
 
-// all yields the calls of every page, newest first.
-func all(ctx context.Context, gate Lister, f call.Filter) iter.Seq2[*call.Call, error] {
+// all yields the calls of every page, newest first, and counts those that cannot be read.
+func all(ctx context.Context, gate Lister, f call.Filter, damaged *int) iter.Seq2[*call.Call, error] {
 	return func(yield func(*call.Call, error) bool) {
 		for f.Limit = 500; ; {
 			page, err := gate.List(ctx, f)
@@ -36,6 +36,7 @@ func all(ctx context.Context, gate Lister, f call.Filter) iter.Seq2[*call.Call, 
 				yield(nil, err)
 				return
 			}
+			*damaged += len(page.Damaged)
 			for _, c := range page.Calls {
 				if !yield(c, nil) {
 					return
@@ -147,7 +148,7 @@ func Stats(ctx context.Context, gate Lister, rules *policy.Set, since time.Time,
 	rows, days, kinds := map[[2]string]*Row{}, map[string]*Day{}, kinds{}
 	approvals := map[string][]approval{}
 	oldest := since
-	for c, err := range all(ctx, gate, call.Filter{Since: since}) {
+	for c, err := range all(ctx, gate, call.Filter{Since: since}, new(int)) {
 		if err != nil {
 			return nil, err
 		}
