@@ -54,3 +54,31 @@ func TestStatsAndReplayFromTheCommandLine(t *testing.T) {
 	h.run("policy", "replay", h.write("new.yaml", "rules:\n"+proposals[0].YAML)).exits(0).says("Loosened: lookup_order", "40 of 42")
 	h.run("policy", "replay", h.write("new.yaml", "default: {action: allow}")).exits(1).says("REFUSED BY A PERSON")
 }
+
+func TestPolicyCheckGivesTheVerdictThatTheAgentsToolsGet(t *testing.T) {
+	t.Parallel()
+	h := newHome(t)
+	verdicts := func(want string) {
+		t.Helper()
+		got := map[string]string{}
+		for _, v := range decode[struct {
+			Tools []struct{ Tool, Verdict string }
+		}](t, h.ok("policy", "check", "--json")).Tools {
+			got[v.Tool] = v.Verdict
+		}
+		if got["add"]+" "+got["divide"] != want {
+			t.Errorf("%v, want add and divide to be %s", got, want)
+		}
+	}
+	verdicts("allow ask")
+	h.ok("init")
+	verdicts("allow ask")
+	h.config(`rules: [{tools: [add], when: args.a < 9, action: allow}, {when: tool == "divide", action: deny}]`)
+	verdicts("ask deny")
+}
+
+func TestReplayDoesNotPassOnADatabaseThatIsNotThere(t *testing.T) {
+	t.Parallel()
+	h := newHome(t)
+	h.run("policy", "replay", h.write("new.yaml", "default: {action: allow}"), "--db", "typo.db").exits(1).says("there is no database at")
+}

@@ -164,7 +164,7 @@ func (a *app) cancelCommand() *cobra.Command {
 			return a.reportCall(gate.Cancel(ctx, id, comment))
 		},
 	})
-	cmd.Flags().StringVarP(&comment, "message", "m", "", "why, for the model and the log")
+	cmd.Flags().StringVarP(&comment, "message", "m", "", "why a call is withdrawn, for the model and the log")
 	return cmd
 }
 

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/display"
 	"github.com/sayso/sayso/policy"
 )
@@ -60,13 +62,13 @@ func (a *app) checkPolicy(ctx context.Context) error {
 	verdicts := []toolVerdict{}
 	var names []string
 	for _, t := range tools {
-		names, verdicts = append(names, t.Name), append(verdicts, verdictOf(cfg.Set, t.Name))
+		names, verdicts = append(names, t.Name), append(verdicts, verdictOf(cfg, t.Name, &t.Scope))
 	}
 	// Rules also name the tools of hooks, proxies and other programs.
 	for _, r := range cfg.Rules {
 		for _, name := range r.Tools {
 			if !slices.Contains(names, name) && !strings.ContainsAny(name, "*?[") && cfg.Found {
-				names, verdicts = append(names, name), append(verdicts, verdictOf(cfg.Set, name))
+				names, verdicts = append(names, name), append(verdicts, verdictOf(cfg, name, nil))
 			}
 		}
 	}
@@ -92,9 +94,13 @@ func (a *app) checkPolicy(ctx context.Context) error {
 	return printTable([]string{"TOOL", "VERDICT", "RULES"}, rows)
 }
 
-func verdictOf(set *policy.Set, tool string) toolVerdict {
-	rules, fallback := set.Naming(tool)
+// verdictOf takes a scope only for the agent's own tools, where it is known.
+func verdictOf(cfg *config.Config, tool string, scope *string) toolVerdict {
+	rules, fallback := cfg.Set.Naming(tool)
 	v := toolVerdict{Tool: tool, Named: slices.ContainsFunc(rules, func(r policy.Rule) bool { return len(r.Tools) > 0 })}
+	if scope != nil {
+		rules = settleConditions(cfg, rules, policy.Input{Tool: tool, Scope: *scope})
+	}
 	strictness := func(action policy.Action) int {
 		return slices.Index([]policy.Action{policy.Allow, policy.Ask, policy.Deny}, action)
 	}
@@ -116,6 +122,29 @@ func verdictOf(set *policy.Set, tool string) toolVerdict {
 		v.Verdict, v.Rules = fallback.Action, []string{fallback.Name}
 	}
 	return v
+}
+
+var variesByCall = regexp.MustCompile(`\b(args|agent|requester)\b`)
+
+// settleConditions evaluates the conditions that are the same for every call of
+// a tool, and drops the rules that then cannot match.
+func settleConditions(cfg *config.Config, rules []policy.Rule, in policy.Input) (left []policy.Rule) {
+	for _, r := range rules {
+		switch {
+		case !cfg.Found: // the built-in condition only picks out the built-in tools
+			r.When = ""
+		case r.When != "" && !variesByCall.MatchString(r.When):
+			alone, err := policy.New(policy.Config{Rules: []policy.Rule{{When: r.When, Action: r.Action}}})
+			if err != nil {
+				break
+			}
+			if r.When = ""; len(alone.Judge(in).Matches) == 0 {
+				continue
+			}
+		}
+		left = append(left, r)
+	}
+	return left
 }
 
 func conditionOf(r policy.Rule) string {

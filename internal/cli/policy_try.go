@@ -139,7 +139,7 @@ func (a *app) policyReplayCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			g, err := a.localGate(cmd.Context())
+			g, err := a.existingGate(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -186,6 +186,9 @@ func printReplay(r *attention.Replayed) {
 		}
 	}
 	fmt.Printf("%d of %d calls would get another verdict.\n", changed, r.Calls)
+	if r.Damaged > 0 {
+		fmt.Printf("%d more are damaged, and cannot be judged; `sayso audit verify` says more.\n", r.Damaged)
+	}
 	if r.Pruned > 0 {
 		fmt.Printf("%d more have been pruned, and cannot be judged.\n", r.Pruned)
 	}
