@@ -2,7 +2,6 @@ package audit
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -94,32 +93,13 @@ func header(checkpoint string) []byte {
 // lineOf writes an event in the one way that verifies. stored is a salt and then JSON, or nil.
 func lineOf(seq int64, t tag, body, stored []byte) []byte {
 	line := fmt.Appendf(make([]byte, 0, len(body)+len(stored)+128), `{"seq":%d,"event":`, seq)
-	line = appendValue(line, "exact_event", body)
+	line = appendVisible(line, body)
 	if stored != nil {
 		salt := stored[:min(len(stored), store.SaltSize)]
-		line = appendValue(append(line, `,"content":`...), "exact_content", stored[len(salt):])
+		line = appendVisible(append(line, `,"content":`...), stored[len(salt):])
 		line = append(base64.StdEncoding.AppendEncode(append(line, `,"salt":"`...), salt), '"')
 	}
 	return append(base64.StdEncoding.AppendEncode(append(line, `,"tag":"`...), t[:]), `"}`...)
-}
-
-// appendValue writes stored JSON. A model's turn is stored as it came, so undoing
-// escapes may not give its bytes again; they then follow under the name exact.
-func appendValue(line []byte, exact string, value []byte) []byte {
-	line = appendVisible(line, value)
-	if bytes.Equal(unescaped(value), value) {
-		return line
-	}
-	return append(base64.StdEncoding.AppendEncode(append(line, `,"`+exact+`":"`...), value), '"')
-}
-
-// unescaped returns JSON with only the escapes that it needs, or nil if it is none.
-func unescaped(value []byte) []byte {
-	plain, err := jsontext.AppendFormat(nil, value, asStored)
-	if err != nil {
-		return nil
-	}
-	return plain
 }
 
 // appendVisible copies compact JSON. Sound JSON has control characters only

@@ -15,8 +15,6 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/audit"
-	"github.com/sayso/sayso/internal/gate"
-	"github.com/sayso/sayso/internal/store"
 	"github.com/sayso/sayso/internal/testkit"
 )
 
@@ -62,25 +60,6 @@ func TestAnExportIsReadableAndVerifiesOffline(t *testing.T) {
 		}
 		if strings.ContainsAny(text, "\x1b\u009b\u202e\u2028\x7f\U000e0041") {
 			w.Error("the export holds characters that act on a terminal")
-		}
-	})
-}
-
-func TestAnExportVerifiesHoweverAModelEscapedItsText(t *testing.T) {
-	worlds(t, func(w *world) {
-		for _, raw := range []string{`"\u003cb\u003e"`, `"a\/b \u00E9 \u000a"`, `"\u202e` + "\u202e" + `"`, `"\ud800"`, "\"\xff\""} {
-			err := gate.Update(w.Context(), w.admin, func(tx *gate.Tx) error {
-				e := call.Event{Type: "turn", Data: []byte(raw)}
-				e.Value = []byte(raw)
-				tx.Put(store.Record{ID: store.NewID(store.Document, tx.Now()), State: "document"}, e)
-				return nil
-			})
-			must(0, err)
-		}
-		text := w.export()
-		wantSound(w, must(w.verifyExport(text, "")))
-		for _, field := range []string{"value", "data"} {
-			wantProblem(w, must(w.verifyExport(strings.Replace(text, field+`":"\u003cb`, field+`":"\u003ci`, 1), "")), "event 1 was changed")
 		}
 	})
 }

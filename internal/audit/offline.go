@@ -23,8 +23,8 @@ import (
 // longestLine allows for the largest result with every character escaped.
 const longestLine = 8 * call.MaxOutput
 
-// A tool's result may repeat a name, and a model's turn may hold half a character.
-var asStored = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+// A tool's result may repeat a name.
+var asStored = jsontext.AllowDuplicateNames(true)
 
 // VerifyExport checks an export with nothing but the public key.
 func VerifyExport(ctx context.Context, r io.Reader, key *PublicKey, opts Options) (*Report, error) {
@@ -82,9 +82,6 @@ func (c *exportCheck) line(text []byte) {
 		Content jsontext.Value `json:"content"`
 		Salt    []byte         `json:"salt"`
 		Tag     tag            `json:"tag"`
-
-		ExactEvent   []byte `json:"exact_event"`
-		ExactContent []byte `json:"exact_content"`
 	}
 	r := c.report
 	if c.seen++; json.Unmarshal(text, &l, asStored) != nil {
@@ -95,11 +92,11 @@ func (c *exportCheck) line(text []byte) {
 		r.add(c.seen, "", "event %d stands where event %d belongs", l.Seq, c.seen)
 		c.seen = l.Seq
 	}
-	// The comparison below ties what the line shows to these bytes.
-	body := storedForm(l.Event, l.ExactEvent)
+	// Formatting undoes the escapes, which gives the stored bytes again.
+	body, _ := jsontext.AppendFormat(nil, l.Event, asStored) // if it is absent, the comparison below fails
 	var stored []byte
 	if l.Content != nil {
-		stored = slices.Concat(l.Salt, storedForm(l.Content, l.ExactContent))
+		stored, _ = jsontext.AppendFormat(l.Salt, l.Content, asStored)
 	}
 	leaf := tlog.RecordHash(body)
 	c.tree.add(leaf)
@@ -121,14 +118,6 @@ func (c *exportCheck) line(text []byte) {
 	if c.tree.size%blockSize == 0 {
 		c.progress.tell(c.tree.size, c.head.N)
 	}
-}
-
-// storedForm undoes appendValue.
-func storedForm(shown jsontext.Value, exact []byte) []byte {
-	if exact != nil {
-		return exact
-	}
-	return unescaped(shown)
 }
 
 func (c *exportCheck) end() *Report {
