@@ -2,6 +2,7 @@ package inbox_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/demo"
+	"github.com/sayso/sayso/internal/notify"
 	"github.com/sayso/sayso/internal/testkit"
 	"github.com/sayso/sayso/internal/token"
 )
@@ -279,6 +281,11 @@ func TestBrowserKeepsEveryFieldAsText(t *testing.T) {
 	inert("/threads/" + must(s.loop.Start(s.ctx, hostile)).ID)
 }
 
+// clipped lists what does not fit its box, where no ellipsis says so.
+const clipped = `[...document.querySelectorAll("nav, .notice, .sideways, .card, dt, pre")]
+	.filter((e) => e.scrollWidth > e.clientWidth + 1 && getComputedStyle(e).textOverflow !== "ellipsis")
+	.map((e) => "clipped: " + e.outerHTML.slice(0, 80))`
+
 // With SAYSO_SCREENSHOTS set to a folder, this also leaves a picture of each page there.
 func TestBrowserPagesAreAccessibleAndFitAPhone(t *testing.T) {
 	t.Parallel()
@@ -308,6 +315,7 @@ func TestBrowserPagesAreAccessibleAndFitAPhone(t *testing.T) {
 			if eval[bool](dana, "document.documentElement.scrollWidth > innerWidth") {
 				faults = append(faults, "it scrolls sideways")
 			}
+			faults = append(faults, eval[[]string](dana, clipped)...)
 			if len(faults) > 0 {
 				t.Errorf("%s, %v: %q", name, view, faults)
 			}
@@ -364,4 +372,11 @@ func TestBrowserPagesAreAccessibleAndFitAPhone(t *testing.T) {
 	must(s.as("omar").Decide(s.ctx, pay.ID, call.Decision{Approved: true, Args: []byte(`{"to":"Acme Ltd","cents":1100000}`)}))
 	dana.sees("omar edited this request")
 	look("stale")
+
+	down := notify.Channel{Name: "finance", Unready: errors.New("set SAYSO_SLACK_BOT_TOKEN and SAYSO_SLACK_APP_TOKEN, or bot_token and app_token under slack")}
+	notifier := must(notify.Attach(s.ctx, s.gate, "", []notify.Channel{down}))
+	defer notifier.Close(0)
+	check(notifier.Serve())
+	dana.until(`document.querySelector(".failures") || location.reload()`)
+	look("failing")
 }
