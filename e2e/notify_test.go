@@ -21,6 +21,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/testkit"
 	"github.com/sayso/sayso/internal/testkit/slackserver"
@@ -274,6 +275,31 @@ func TestWhatAProcessCannotSendIsSentByOneThatCan(t *testing.T) {
 	hook.next("call.pending", "divide")
 	h.reviewer("dana").ok("deny", h.calls()[0].ID, "-m", "not today")
 	hook.next("call.settled", "not today")
+}
+
+func TestOpenSendsNoticesWhileItServesTheInbox(t *testing.T) {
+	t.Parallel()
+	hook := newWebhookReceiver(t)
+	h, browser := newHome(t).config(hook.config).withBrowser()
+	h.script(scripted.Call("divide", `{"a":3,"b":4}`))
+	h.run("run", "divide").exits(3)
+	h.with("HOOK_SECRET=" + webhookSecret).start("open")
+	hook.next("call.pending", "divide")
+	opened, person := browser.expect(signInLink), newVisitor(t)
+	person.do("POST", opened[0], nil).is(200)
+	person.approve(opened[1]).is(200)
+	hook.next("call.settled")
+}
+
+func TestAServerAnnouncesTheCallsOfAGoProgram(t *testing.T) {
+	t.Parallel()
+	hook := newWebhookReceiver(t)
+	h := newHome(t).config(hook.config).with("HOOK_SECRET=" + webhookSecret)
+	h.serve()
+	g := must(sayso.Open(t.Context(), h.dbPath(), sayso.Options{}))
+	defer g.Close()
+	c := must(g.Submit(t.Context(), call.Request{Tool: "pay"}))
+	hook.next("call.pending", c.ID)
 }
 
 func TestNotifyTestExplainsEachFailure(t *testing.T) {

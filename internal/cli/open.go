@@ -37,7 +37,7 @@ func (a *app) openCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "open",
 		Short: "Open the inbox in a browser, signed in",
-		Long:  "Open uses a server of this database that runs on this machine. If there is none, it serves the inbox until it is interrupted.",
+		Long:  "Open uses a server of this database that runs on this machine. If there is none, it serves the inbox and sends notifications until it is interrupted.",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return a.open(cmd.Context()) },
 	}
@@ -63,6 +63,12 @@ func (a *app) open(ctx context.Context) error {
 	if ours {
 		if base, serve, err = a.ownInbox(g, func(*http.Request) {}); err != nil {
 			return err
+		}
+		// Not serveChannels: a secret that this terminal lacks is no fault of its channel.
+		if a.notifier != nil {
+			if err := a.notifier.Start(); err != nil {
+				return err
+			}
 		}
 	}
 	link, err := signin.NewLink(ctx, g, base, name, openLife)

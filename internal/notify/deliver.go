@@ -102,18 +102,24 @@ func (n *Notifier) deliver(ctx context.Context, r *route, j job) error {
 	return r.Sender.Send(ctx, notice)
 }
 
+// read returns a call, and then its events but for the first skip.
+func (n *Notifier) read(ctx context.Context, id string, skip int) (*call.Call, []call.Event, error) {
+	c, err := n.gate.Get(ctx, id)
+	if err != nil {
+		return nil, nil, err
+	}
+	record, err := n.store.Record(ctx, id)
+	if err != nil {
+		return nil, nil, err
+	}
+	events, err := n.store.Events(ctx, record, skip)
+	return c, events, err
+}
+
 // notice builds a job's notice from the call as it stands, and reports whether
 // the news still holds.
 func (n *Notifier) notice(ctx context.Context, j job) (notice channel.Notice, current bool, err error) {
-	c, err := n.gate.Get(ctx, j.Call)
-	if err != nil {
-		return notice, false, err
-	}
-	record, err := n.store.Record(ctx, c.ID)
-	if err != nil {
-		return notice, false, err
-	}
-	events, err := n.store.Events(ctx, record, j.Event-1)
+	c, events, err := n.read(ctx, j.Call, j.Event-1)
 	if err != nil {
 		return notice, false, err
 	}

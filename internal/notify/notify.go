@@ -239,11 +239,13 @@ const (
 )
 
 // Serve is Start for a server, which is who should have every secret: it also
-// keeps its unready channels listed as failing.
+// keeps its unready channels listed as failing, and queues what programs with
+// no channels have left untold.
 func (n *Notifier) Serve() error {
 	if err := n.Start(); err != nil {
 		return err
 	}
+	n.listening.Go(func() { n.follow(n.background) })
 	n.listening.Go(func() {
 		for {
 			for _, r := range n.routes {

@@ -39,6 +39,15 @@ type news struct {
 
 // queue is the store's hook. It runs inside every commit, so it reads nothing.
 func (n *Notifier) queue(ctx context.Context, tx *sql.Tx, changes []*store.Change) error {
+	for _, change := range changes {
+		if _, err := markTold(ctx, tx, change); err != nil {
+			return err
+		}
+	}
+	return n.insert(ctx, tx, changes)
+}
+
+func (n *Notifier) insert(ctx context.Context, tx *sql.Tx, changes []*store.Change) error {
 	var jobs []river.InsertManyParams
 	for _, change := range changes {
 		for _, item := range newsOf(change) {
@@ -77,6 +86,8 @@ func newsOf(change *store.Change) []news {
 		return newsOfPending(c, change.Events)
 	case c.State == change.Was:
 		return nil
+	case change.Was == call.Pending && c.State == call.Unknown:
+		return []news{{kind: channel.Settled, event: last}, {kind: channel.Unknown, event: last}}
 	case change.Was == call.Pending:
 		return []news{{kind: channel.Settled, event: last}}
 	case c.State == call.Unknown:

@@ -14,7 +14,7 @@ import (
 	"github.com/sayso/sayso/internal/store"
 )
 
-// ownTables are made after River's, and sayso_failures last, so that it vouches
+// ownTables are made after River's, and sayso_told last, so that it vouches
 // for the rest. Times are Unix milliseconds.
 const ownTables = `
 CREATE TABLE IF NOT EXISTS sayso_cards (
@@ -22,7 +22,8 @@ CREATE TABLE IF NOT EXISTS sayso_cards (
 	PRIMARY KEY (channel, call_id, ref));
 CREATE TABLE IF NOT EXISTS sayso_failures (
 	channel TEXT NOT NULL, part TEXT NOT NULL, since BIGINT NOT NULL, latest BIGINT NOT NULL, tries BIGINT NOT NULL, error TEXT NOT NULL,
-	PRIMARY KEY (channel, part))`
+	PRIMARY KEY (channel, part));
+CREATE TABLE IF NOT EXISTS sayso_told (call_id TEXT NOT NULL PRIMARY KEY, event BIGINT NOT NULL, state TEXT NOT NULL)`
 
 // riverVersion is the newest of River's migrations.
 const riverVersion = 8
@@ -37,9 +38,9 @@ func driver(s *store.Store, db *sql.DB) riverdriver.Driver[*sql.Tx] {
 }
 
 func hasTables(ctx context.Context, s *store.Store) (found bool, err error) {
-	query := `SELECT count(*) > 0 FROM pg_tables WHERE tablename = 'sayso_failures' AND schemaname = current_schema()`
+	query := `SELECT count(*) > 0 FROM pg_tables WHERE tablename = 'sayso_told' AND schemaname = current_schema()`
 	if isSQLite(s) {
-		query = `SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'sayso_failures'`
+		query = `SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'sayso_told'`
 	}
 	err = s.DB().QueryRowContext(ctx, query).Scan(&found)
 	return found, err
