@@ -34,7 +34,7 @@ linters:
             - {pkg: github.com/sayso/sayso/internal/channel, desc: it is above the gate}
             - {pkg: github.com/spf13/cobra, desc: the gate pulls in no CLI library}
         doors:
-          files: ["**/agent/**", "**/client/**", "**/internal/mcpproxy/**", "**/internal/hook/**", "!$test"]
+          files: ["${config-path}/agent/**", "${config-path}/client/**", "**/internal/mcpproxy/**", "**/internal/hook/**", "!$test"]
           deny:
             - {pkg: github.com/sayso/sayso/agent, desc: doors do not import each other}
             - {pkg: github.com/sayso/sayso/client, desc: doors do not import each other}

@@ -113,11 +113,6 @@ func (a *Agent) Get(ctx context.Context, id string) (*Thread, error) {
 	return read(ctx, a.gate, &a.states, id)
 }
 
-// Get returns a thread of any agent, for a program that has no model.
-func Get(ctx context.Context, g *sayso.Gate, id string) (*Thread, error) {
-	return read(ctx, g, new(stateCache), id)
-}
-
 func read(ctx context.Context, g *sayso.Gate, cache *stateCache, id string) (t *Thread, err error) {
 	var w *work
 	err = gate.Update(ctx, g, func(tx *gate.Tx) (err error) {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/internal/store"
@@ -106,20 +105,21 @@ func notPaused(t *Thread) error {
 // Respond answers the model's question, or sends a further message after its
 // final text. position, unless 0, is the Position of the thread that was read.
 func (a *Agent) Respond(ctx context.Context, id, text string, position int) (*Thread, error) {
-	if err := checkMessage(text); err != nil {
-		return nil, err
+	return a.carryOn(ctx, id, func(w *work, t *Thread) error { return w.respond(t, text, position) })
+}
+
+func (w *work) respond(t *Thread, text string, position int) error {
+	switch err := checkMessage(text); {
+	case err != nil:
+		return err
+	case position != 0 && position != t.Position:
+		return &Error{call.ErrConflict, "the thread has moved on since that question", t}
+	case t.AwaitingHumanApproval():
+		return &Error{ErrWrongAnswer, "the thread awaits an approval, not a response", t}
+	case !t.AwaitingHumanResponse():
+		return notPaused(t)
 	}
-	return a.carryOn(ctx, id, func(w *work, t *Thread) error {
-		switch {
-		case position != 0 && position != t.Position:
-			return &Error{call.ErrConflict, "the thread has moved on since that question", t}
-		case t.AwaitingHumanApproval():
-			return &Error{ErrWrongAnswer, "the thread awaits an approval, not a response", t}
-		case !t.AwaitingHumanResponse():
-			return notPaused(t)
-		}
-		return w.appendText(eventMessage, text)
-	})
+	return w.appendText(eventMessage, text)
 }
 
 // Decide casts the actor's vote on one of the thread's calls, and runs the
@@ -201,46 +201,8 @@ func (a *Agent) Cancel(ctx context.Context, id string) (*Thread, error) {
 	return t, err
 }
 
-// Cancel stops a thread of any agent, for a program that has no model.
-func Cancel(ctx context.Context, g *sayso.Gate, id string) (t *Thread, err error) {
-	err = gate.Update(ctx, g, func(tx *gate.Tx) error {
-		w, err := open(tx, new(stateCache), id)
-		if err != nil {
-			return err
-		}
-		if w.state.stopReason == "" {
-			if err := w.stop("it was cancelled by "+g.Actor().Name, "its thread was cancelled"); err != nil {
-				return err
-			}
-		}
-		if t, err = w.thread(); err == nil {
-			w.save(t, "")
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return t, nil
-}
-
 // Questions returns up to 100 threads, oldest first, in which this agent's
 // model has asked something and waits for the answer.
 func (a *Agent) Questions(ctx context.Context) ([]*Thread, error) {
-	q := store.Query{Prefix: string(store.Thread), State: threadAsking, Tool: a.config.Name, Limit: 100}
-	records, err := gate.StoreOf(a.gate).Find(ctx, q)
-	if err != nil {
-		return nil, err
-	}
-	var threads []*Thread
-	for _, r := range records {
-		t, err := a.Get(ctx, r.ID)
-		if err != nil && !errors.Is(err, call.ErrDamaged) && !errors.Is(err, call.ErrNotFound) {
-			return nil, err
-		}
-		if err == nil && t.Question != "" {
-			threads = append(threads, t)
-		}
-	}
-	return threads, nil
+	return questions(ctx, a.gate, &a.states, a.config.Name)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/testkit"
+	"github.com/sayso/sayso/model/scripted"
 )
 
 // agentGate opens the machine's database and config, as a program of the user's would.
@@ -88,4 +89,21 @@ func TestReviewResolvesAnUnknownCall(t *testing.T) {
 	p.send("\x03")
 	p.wait().exits(0)
 	contains(t, must(g.Get(t.Context(), c.ID)).Message, "did not take effect", "the bank has no record")
+}
+
+func TestReviewAnswersTheQuestionOfAServersAgent(t *testing.T) {
+	t.Parallel()
+	h := newHome(t)
+	provider := h.script(scripted.Call("request_more_information", `{"message":"To whom?"}`), finished)
+	token := h.ok("token", "create", "--agent", "bot")
+	s, p := h.serve(), h.terminal("review")
+	p.expect("Nothing waits")
+	s.do(token, "POST", "/thread", `{"message":"mail it"}`).is(200)
+	p.expect(`To whom\?[\s\S]*> $`)
+	p.send("answer to Dana\n")
+	p.expect("The answer is stored")
+	h.awaitEvent("thread.turn", 2)
+	if told := provider.Results(); len(told) != 1 || told[0].Text != "to Dana" {
+		t.Errorf("the model heard %+v", told)
+	}
 }

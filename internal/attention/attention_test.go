@@ -65,9 +65,9 @@ func (h *history) add(n int, tool, args string, after time.Duration, d *call.Dec
 	}
 }
 
-func (h *history) stats(period time.Duration, limit int) *Report {
+func (h *history) stats(limit int) *Report {
 	h.t.Helper()
-	r, err := Stats(h.t.Context(), h.dana, h.gate.Rules(), h.clock.Now().Add(-period), limit)
+	r, err := Stats(h.t.Context(), h.dana, h.gate.Rules(), h.clock.Now().Add(-month), limit)
 	if err != nil {
 		h.t.Fatal(err)
 	}
@@ -92,7 +92,7 @@ func TestRubberStampedDeletionIsShownAndOnlyTheLookUpsGetARule(t *testing.T) {
 			h := newHistory(t, "")
 			h.add(40, c.lookUp, c.lookUpArgs, 0, yes)
 			h.add(1, c.deletion, c.deletionArgs, 0, yes)
-			r := h.stats(month, 1000)
+			r := h.stats(1000)
 			if len(r.Stampers) != 1 || r.Stampers[0].Hasty != 41 || !strings.Contains(r.Stampers[0].Finding(), c.deletion) {
 				t.Errorf("rubber-stamping: %+v", r.Stampers)
 			}
@@ -153,7 +153,7 @@ func TestNoRuleIsProposed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := newHistory(t, "")
 			fill(h)
-			for _, p := range h.stats(month, 1000).Proposals {
+			for _, p := range h.stats(1000).Proposals {
 				t.Errorf("proposed:\n%s", p.YAML)
 			}
 		})
@@ -164,7 +164,7 @@ func TestProposalNarrowsTheRuleThatWouldBeatIt(t *testing.T) {
 	h := newHistory(t, `rules: [{name: crm, tools: ["crm_*"], action: ask, timeout: 1h}]`)
 	h.add(12, "crm_get", `{"n":#}`, time.Minute, yes)
 	h.add(1, "crm_get", `{"n":#}`, 2*time.Hour, nil)
-	proposals := h.stats(month, 1000).Proposals
+	proposals := h.stats(1000).Proposals
 	if len(proposals) != 1 || proposals[0].Approved != 12 || proposals[0].Unanswered != 1 {
 		t.Fatalf("proposals: %+v", proposals)
 	}
@@ -178,7 +178,7 @@ func TestProposalKeepsToTheFolderThatWasRead(t *testing.T) {
 	h := newHistory(t, "")
 	h.add(6, "Read", `{"path":"/home/d/app/a/x.go"}`, 0, yes, "/home/d/app/a/x.go")
 	h.add(6, "Read", `{"path":"/home/d/app/y.go"}`, 0, yes, "/home/d/app/y.go")
-	if p := h.stats(month, 1000).Proposals; len(p) != 1 || fmt.Sprint(p[0].Rule.Paths) != "[/home/d/app/**]" {
+	if p := h.stats(1000).Proposals; len(p) != 1 || fmt.Sprint(p[0].Rule.Paths) != "[/home/d/app/**]" {
 		t.Errorf("proposals: %+v", p)
 	}
 }
@@ -190,7 +190,7 @@ func TestTallies(t *testing.T) {
 	h.add(1, "pay", `{"n":#}`, 2*time.Hour, nil)
 	h.add(3, "pay", `{"n":#}`, time.Minute, yes)
 	h.add(1, "pay", `{"n":#}`, 10*time.Minute, no)
-	r := h.stats(month, 1000)
+	r := h.stats(1000)
 	pay := r.Rows[0]
 	if pay.Rule != "pay" || pay.Asked != 5 || pay.Expired != 1 || pay.YesRate() != "75%" || pay.Time(pay.MedianMS) != "1m" || pay.Time(pay.P90MS) != "10m" {
 		t.Errorf("pay: %+v", pay)
@@ -198,7 +198,7 @@ func TestTallies(t *testing.T) {
 	if total := r.Total; total.Calls != 8 || total.Allowed != 2 || total.Refused != 1 || len(r.Stampers) > 0 || r.Truncated {
 		t.Errorf("report: %+v", r)
 	}
-	if r := h.stats(month, 3); r.Total.Calls != 3 || !r.Truncated {
+	if r := h.stats(3); r.Total.Calls != 3 || !r.Truncated {
 		t.Errorf("with a limit: %+v", r)
 	}
 }
@@ -242,7 +242,7 @@ func TestADamagedCallIsCountedAndMayBeARefusal(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if p := h.stats(month, 1000).Proposals; len(p) != 0 {
+	if p := h.stats(1000).Proposals; len(p) != 0 {
 		t.Errorf("proposals: %+v", p)
 	}
 	if r, err := Replay(t.Context(), h.dana, h.gate.Rules(), call.Filter{}, func(int) {}); err != nil || r.Calls != 12 || r.Damaged != 1 {

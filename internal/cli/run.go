@@ -186,7 +186,7 @@ func (c *conversation) settle(ctx context.Context, t *thread) error {
 }
 
 func (c *conversation) answer(ctx context.Context, t *thread) (*thread, error) {
-	question := "\nThe agent asks:\n" + framed(questionOf(t))
+	question := "\nThe agent asks:\n" + terminal.Framed(questionOf(t))
 	if c.term == nil {
 		fmt.Fprintf(c.transcript.out, "%sTo answer: %s \"YOUR ANSWER\"\n", question, c.resumeLine(t))
 		return nil, &exit{code: exitWaiting}
@@ -200,9 +200,4 @@ func (c *conversation) answer(ctx context.Context, t *thread) (*thread, error) {
 			return c.threads.RespondToThread(ctx, t.ID, text)
 		}
 	}
-}
-
-// framed sets a model's text off, so that it cannot pass for the program's.
-func framed(text string) string {
-	return "  │ " + strings.ReplaceAll(display.Text(text), "\n", "\n  │ ") + "\n"
 }

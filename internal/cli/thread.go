@@ -9,6 +9,7 @@ import (
 	"github.com/sayso/sayso/agent"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/client"
+	"github.com/sayso/sayso/internal/channel/terminal"
 	"github.com/sayso/sayso/internal/display"
 )
 
@@ -73,11 +74,11 @@ func (a *app) showThread(ctx context.Context, gate sayso.Service, id string) err
 	for _, e := range t.Events {
 		switch intent, _ := intentOf(e); {
 		case intent == agent.Done || intent == agent.AskUser:
-			fmt.Print("Agent:\n", framed(messageOf(e)))
+			fmt.Print("Agent:\n", terminal.Framed(messageOf(e)))
 		case e.Type == "tool_call" || e.Type == "tool_response":
 			fmt.Println(toolLine(os.Stdout, e))
 		default:
-			fmt.Print("User:\n", framed(call.Text(e.Data)))
+			fmt.Print("User:\n", terminal.Framed(call.Text(e.Data)))
 		}
 	}
 	for _, c := range t.Pending {

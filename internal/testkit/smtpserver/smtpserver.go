@@ -22,7 +22,7 @@ import (
 	"github.com/sayso/sayso/internal/mailer"
 )
 
-// ErrHangUp, returned by Options.Accept, keeps the mail and drops the
+// ErrHangUp is for Options.Accept to return. It keeps the mail and drops the
 // connection without an answer.
 var ErrHangUp = errors.New("hang up")
 
