@@ -14,11 +14,13 @@ linters:
     depguard:
       rules:
         life-cycle:
-          files: ["${config-path}/call/*.go", "!$test"]
+          files: ["${config-path}/call/*.go", "**/internal/life/*.go", "!$test"]
+          list-mode: lax
+          allow: [github.com/sayso/sayso/call]
           deny:
             - {pkg: github.com/sayso/sayso, desc: the life cycle is pure and comes first}
         below-the-gate:
-          files: ["**/policy/*.go", "**/tool/**", "**/model/**", "**/internal/store/**", "**/internal/display/**", "**/internal/shell/**", "**/internal/paths/**", "!$test"]
+          files: ["**/policy/*.go", "**/internal/ruleset/**", "**/tool/**", "**/model/**", "**/internal/store/**", "**/internal/display/**", "**/internal/shell/**", "**/internal/paths/**", "!$test"]
           deny:
             - {pkg: github.com/sayso/sayso$, desc: it is above this package}
             - {pkg: github.com/sayso/sayso/internal/gate, desc: it is above this package}

@@ -19,9 +19,9 @@ import (
 //
 // A gate acts for one actor, at first an agent. Its further methods are:
 //
-//	As(call.Actor) *Gate   the same gate, acting for someone whom the caller vouches for
-//	SetRules(*policy.Set)  replaces the rules for new calls
-//	Sweep(ctx) error       applies the deadlines that have passed, without waiting for a read
+//	As(call.Actor) *Gate           the same gate, acting for someone whom the caller vouches for
+//	SetRules(policy.Config) error  replaces the rules for new calls
+//	Sweep(ctx) error               applies the deadlines that have passed, without waiting for a read
 //	Close() error
 type Gate = gate.Gate
 

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/schema"
 	"github.com/sayso/sayso/tool"
@@ -89,7 +90,7 @@ func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (
 				return out, fmt.Errorf("the scope of %s: %w", name, err)
 			}
 		}
-		if a.Request.Args, err = tool.Encode(in); err != nil {
+		if a.Request.Args, err = exact.Encode(in); err != nil {
 			return out, call.Errorf(call.ErrInvalid, "the input of %s is not JSON: %v", name, err)
 		}
 		args := locate.Decode(a.Request.Args)
@@ -133,7 +134,7 @@ func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (
 		case c.Pruned:
 			return out, call.Errorf(call.ErrNotFound, "%s ran as call %s, but its result has been pruned", name, c.ID)
 		case len(c.Output) > 0:
-			if err := tool.Decode(c.Output, &out); err != nil {
+			if err := exact.Decode(c.Output, &out); err != nil {
 				return out, fmt.Errorf("%s ran as call %s, but its stored result does not fit: %w", name, c.ID, err)
 			}
 		}

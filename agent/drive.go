@@ -10,6 +10,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/runner"
 	"github.com/sayso/sayso/tool"
 )
@@ -137,7 +138,7 @@ func (d *driver) start(ctx context.Context, w *work, c *call.Call) error {
 		return w.appendText(eventFailed, "list the tools: "+err.Error())
 	}
 	if !found || t.Scope != c.Scope {
-		_, _, err = w.tx.Step(c.ID, call.Drop{})
+		_, _, err = w.tx.Step(c.ID, life.Drop{})
 		return err
 	}
 	asked := time.Now().Add(w.tx.Now().Sub(gate.StoreOf(d.gate).Now()))

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/model"
 	"github.com/sayso/sayso/tool"
@@ -46,9 +47,9 @@ var (
 
 func managerAnswer(c *call.Call) (json.RawMessage, error) {
 	if c.Comment != "" {
-		return tool.Encode("approved by " + c.DecidedBy + ". Their comment: " + c.Comment)
+		return exact.Encode("approved by " + c.DecidedBy + ". Their comment: " + c.Comment)
 	}
-	return tool.Encode("approved by " + c.DecidedBy)
+	return exact.Encode("approved by " + c.DecidedBy)
 }
 
 // lookup returns a tool as it is now. It fails if a source that might have the

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/store"
 )
 
@@ -68,7 +69,7 @@ func (w *work) stop(reason, comment string) error {
 		if c == nil || t.settled(i) {
 			continue
 		}
-		if _, _, err := w.tx.Step(c.ID, call.Cancel{By: w.tx.Actor(), Comment: comment}); err != nil {
+		if _, _, err := w.tx.Step(c.ID, life.Cancel{By: w.tx.Actor(), Comment: comment}); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,5 @@
-// Package call defines a gated tool call and its life cycle.
-//
-// The life cycle is pure: [Open] and [Step] take the time as input and return
-// the events to store, and [Replay] rebuilds a call from those events.
+// Package call defines a gated tool call, its events, and the requests that
+// agents and reviewers make about it.
 package call
 
 import (

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/policy"
 )
 
@@ -14,8 +15,8 @@ func TestReadinessShowsTheRulesAndTheDatabase(t *testing.T) {
 	t.Parallel()
 	f := start(t, setup{})
 	f.do("", "GET /readyz", "").want(200, f.gate.Rules().Hash())
-	reloaded := must(policy.New(policy.Config{}))
-	f.gate.SetRules(reloaded)
+	reloaded := must(ruleset.New(policy.Config{}))
+	must(0, f.gate.SetRules(policy.Config{}))
 	f.do("", "GET /readyz", "").want(200, reloaded.Hash())
 	f.stop()
 	f.do("", "GET /readyz", "").want(503)

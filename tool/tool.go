@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 )
 
 // ErrUnknown is wrapped in the error of a tool that cannot tell whether it had
@@ -62,16 +63,16 @@ func Func[In, Out any](name, description string, fn func(context.Context, In) (O
 // Invoke calls a typed function with JSON arguments, and returns its result as JSON.
 func Invoke[In, Out any](ctx context.Context, args json.RawMessage, fn func(context.Context, In) (Out, error)) (json.RawMessage, error) {
 	var in In
-	if err := Decode(args, &in); err != nil {
+	if err := exact.Decode(args, &in); err != nil {
 		return nil, fmt.Errorf("the arguments do not fit: %w", err)
 	}
 	out, err := fn(ctx, in)
 	if err != nil {
 		return nil, err
 	}
-	result, err := Encode(out)
+	result, err := exact.Encode(out)
 	if err != nil {
-		return Encode("it ran, but its result is not JSON: " + err.Error())
+		return exact.Encode("it ran, but its result is not JSON: " + err.Error())
 	}
 	return result, nil
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/schema"
 	"github.com/sayso/sayso/tool"
 )
@@ -36,9 +37,9 @@ func TestAFuncTakesWhatItsInputEncodesAs(t *testing.T) {
 		Big: new(big.Int).Lsh(big.NewInt(1), 80), Number: "0.10", When: time.Unix(1, 0).UTC(), Bytes: []byte{0},
 		Host: netip.IPv6Loopback(), Any: json.Number("9007199254740993"),
 	}} {
-		args, _ := tool.Encode(in)
+		args, _ := exact.Encode(in)
 		var decoded map[string]any
-		if err := tool.Decode(args, &decoded); err != nil {
+		if err := exact.Decode(args, &decoded); err != nil {
 			t.Fatal(err)
 		}
 		if err := compiled.Check(decoded); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/internal/testkit"
 	"github.com/sayso/sayso/policy"
 )
@@ -22,13 +23,21 @@ type history struct {
 	n     int
 }
 
-func rulesOf(t *testing.T, yaml string) *policy.Set {
+func rulesOf(t *testing.T, yaml string) *ruleset.Set { return configOf(t, yaml).Set }
+
+func (h *history) use(yaml string) {
+	if err := h.gate.SetRules(configOf(h.t, yaml).Config); err != nil {
+		h.t.Fatal(err)
+	}
+}
+
+func configOf(t *testing.T, yaml string) *config.Config {
 	t.Helper()
 	cfg, err := config.Parse("sayso.yaml", []byte("reviewers: [{name: dana}, {name: omar}]\n"+yaml))
 	if err != nil {
 		t.Fatalf("%v in:\n%s", err, yaml)
 	}
-	return cfg.Set
+	return cfg
 }
 
 func newHistory(t *testing.T, rules string) *history {
@@ -38,8 +47,8 @@ func newHistory(t *testing.T, rules string) *history {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = g.Close() })
-	g.SetRules(rulesOf(t, rules))
 	h.gate, h.dana = g, g.As(call.Actor{Role: call.Reviewer, Name: "dana"})
+	h.use(rules)
 	return h
 }
 
@@ -74,8 +83,8 @@ func (h *history) stats(limit int) *Report {
 	return r
 }
 
-func verdict(rules *policy.Set, tool, args string) policy.Action {
-	return rules.Judge(policy.Input{Tool: tool, Args: []byte(args)}).Action
+func verdict(rules *ruleset.Set, tool, args string) policy.Action {
+	return rules.Judge(ruleset.Input{Tool: tool, Args: []byte(args)}).Action
 }
 
 const month = 30 * 24 * time.Hour
@@ -130,7 +139,7 @@ func TestNoRuleIsProposed(t *testing.T) {
 			h.add(1, "orders", `{"method":"GET","action":"delete"}`, time.Minute, yes)
 		},
 		"against a default with its own reviewers": func(h *history) {
-			h.gate.SetRules(rulesOf(t, "default: {action: ask, reviewers: [dana]}"))
+			h.use("default: {action: ask, reviewers: [dana]}")
 			h.add(20, "get_salary", `{"n":#}`, time.Minute, yes)
 		},
 		"over an edit": func(h *history) {
@@ -146,7 +155,7 @@ func TestNoRuleIsProposed(t *testing.T) {
 			h.add(10, "get_\u202ex", `{"n":#}`, time.Minute, yes)
 		},
 		"against a rule with its own reviewers": func(h *history) {
-			h.gate.SetRules(rulesOf(t, "rules: [{tools: [get_salary], action: ask, reviewers: [dana]}]"))
+			h.use("rules: [{tools: [get_salary], action: ask, reviewers: [dana]}]")
 			h.add(20, "get_salary", `{"n":#}`, time.Minute, yes)
 		},
 	} {

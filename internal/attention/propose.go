@@ -15,6 +15,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/policy"
 )
 
@@ -33,7 +34,7 @@ type Proposal struct {
 	Unanswered int `json:"unanswered"`
 }
 
-func (ks kinds) propose(ctx context.Context, gate Lister, rules *policy.Set, since time.Time) ([]Proposal, error) {
+func (ks kinds) propose(ctx context.Context, gate Lister, rules *ruleset.Set, since time.Time) ([]Proposal, error) {
 	for _, k := range ks {
 		if plain := ks[kindKey{tool: k.tool}]; plain != nil && k.verbArgument != "" {
 			plain.without = append(plain.without, k.verbArgument)
@@ -59,7 +60,7 @@ func (ks kinds) propose(ctx context.Context, gate Lister, rules *policy.Set, sin
 }
 
 // draft returns the proposal and the rules with it applied, or nil for those.
-func (k *kind) draft(rules *policy.Set) (Proposal, *policy.Set) {
+func (k *kind) draft(rules *ruleset.Set) (Proposal, *ruleset.Set) {
 	p := Proposal{Rule: k.rule()}
 	var config policy.Config
 	if text, err := rules.MarshalJSON(); err != nil || json.Unmarshal(text, &config) != nil {
@@ -81,7 +82,7 @@ func (k *kind) draft(rules *policy.Set) (Proposal, *policy.Set) {
 		config.Rules[i], p.Replaces = r, append(p.Replaces, r)
 	}
 	config.Rules = append(config.Rules, p.Rule)
-	changed, err := policy.New(config)
+	changed, err := ruleset.New(config)
 	if err != nil {
 		return p, nil
 	}
@@ -100,7 +101,7 @@ func ruleYAML(r policy.Rule) string {
 
 // try counts what the changed rules would have done in the period, and reports
 // whether they hold every refusal on record, however old.
-func (p *Proposal) try(ctx context.Context, gate Lister, k *kind, rules, changed *policy.Set, since time.Time) (safe bool, err error) {
+func (p *Proposal) try(ctx context.Context, gate Lister, k *kind, rules, changed *ruleset.Set, since time.Time) (safe bool, err error) {
 	damaged := 0
 	for _, filter := range []call.Filter{{Tool: k.tool, State: call.Denied}, {Tool: k.tool, Since: since}} {
 		for c, err := range all(ctx, gate, filter, &damaged) {
@@ -131,9 +132,9 @@ func (p *Proposal) try(ctx context.Context, gate Lister, k *kind, rules, changed
 }
 
 // inputOf returns a call as its agent proposed it.
-func inputOf(c *call.Call) policy.Input {
+func inputOf(c *call.Call) ruleset.Input {
 	args, _ := c.Proposed()
-	return policy.Input{
+	return ruleset.Input{
 		Tool: c.Tool, Args: args, Agent: c.Agent, Requester: c.Requester, Scope: c.Scope, Paths: c.Paths, Question: c.Ledger.Question,
 	}
 }

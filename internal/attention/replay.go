@@ -10,6 +10,8 @@ import (
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/display"
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/life"
+	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/policy"
 )
 
@@ -51,7 +53,7 @@ type Replayed struct {
 
 // Replay judges every call by its own rules and by new ones. What the gate adds
 // to a verdict, such as a grant or the repeat guard, is the same for both.
-func Replay(ctx context.Context, g *sayso.Gate, rules *policy.Set, f call.Filter, progress func(calls int)) (*Replayed, error) {
+func Replay(ctx context.Context, g *sayso.Gate, rules *ruleset.Set, f call.Filter, progress func(calls int)) (*Replayed, error) {
 	replayed := &Replayed{Changes: []*Change{}}
 	type key struct {
 		tool, rule string
@@ -111,7 +113,7 @@ func (ch *Change) add(c *call.Call, overruled bool) bool {
 }
 
 // looser reports whether after can let a call through that before could not.
-func looser(before, after call.Verdict) bool {
+func looser(before, after life.Verdict) bool {
 	order := []call.State{call.Denied, call.Pending, call.Approved}
 	if before.State != after.State {
 		return slices.Index(order, after.State) > slices.Index(order, before.State)

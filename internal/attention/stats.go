@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
-	"github.com/sayso/sayso/policy"
+	"github.com/sayso/sayso/internal/ruleset"
 )
 
 const (
@@ -143,7 +143,7 @@ type approval struct {
 
 // Stats reports on at most limit of the newest calls since a time. rules are
 // today's, which proposals add to.
-func Stats(ctx context.Context, gate Lister, rules *policy.Set, since time.Time, limit int) (*Report, error) {
+func Stats(ctx context.Context, gate Lister, rules *ruleset.Set, since time.Time, limit int) (*Report, error) {
 	report := &Report{Since: since, Rows: []*Row{}, Days: []*Day{}}
 	rows, days, kinds := map[[2]string]*Row{}, map[string]*Day{}, kinds{}
 	approvals := map[string][]approval{}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/store"
 )
 
@@ -128,7 +129,7 @@ func (h *history) derive() (store.Record, error) {
 	r.Events = h.count
 	switch store.Kind(h.id[:1]) {
 	case store.Call:
-		c, err := call.Replay(h.events)
+		c, err := life.Replay(h.events)
 		if err != nil {
 			return r, err
 		}

@@ -17,10 +17,10 @@ import (
 	"github.com/sayso/sayso/internal/channel/terminal"
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/paths"
 	"github.com/sayso/sayso/internal/shell"
-	"github.com/sayso/sayso/tool"
 )
 
 // The exit codes of exec, which few commands use. They are those of
@@ -110,7 +110,7 @@ func (e *execution) submit(ctx context.Context) (_ *call.Call, err error) {
 	req, args := e.request, map[string]any{"command": shell.Quote(e.argv)}
 	req.Tool, req.Schema, req.Scope = "exec", json.RawMessage(execSchema), paths.Resolve(folder, ".")
 	req.Conversation, req.Requester = "exec-"+rand.Text(), cmp.Or(req.Requester, config.OSUser())
-	if req.Args, err = tool.Encode(args); err != nil {
+	if req.Args, err = exact.Encode(args); err != nil {
 		return nil, err
 	}
 	if guard := e.remoteGuard(); guard != nil {

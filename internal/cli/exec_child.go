@@ -13,6 +13,7 @@ import (
 
 	"github.com/sayso/sayso/internal/channel/terminal"
 	"github.com/sayso/sayso/internal/childenv"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/tool"
 )
 
@@ -109,7 +110,7 @@ func (c *child) run(ctx context.Context, argv []string, id string) (json.RawMess
 	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		c.code = 128 + int(status.Signal())
 	}
-	output, _ := tool.Encode(commandOutput{Code: c.code}) // a number always encodes
+	output, _ := exact.Encode(commandOutput{Code: c.code}) // a number always encodes
 	if c.code == 0 {
 		return output, nil
 	}
@@ -118,7 +119,7 @@ func (c *child) run(ctx context.Context, argv []string, id string) (json.RawMess
 
 func (c *child) fail(code int, err error) (json.RawMessage, error) {
 	c.ended, c.code, c.failure = true, code, err
-	output, _ := tool.Encode(commandOutput{code, err.Error()}) // so does a string
+	output, _ := exact.Encode(commandOutput{code, err.Error()}) // so does a string
 	return output, err
 }
 

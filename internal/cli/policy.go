@@ -12,6 +12,7 @@ import (
 
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/policy"
 )
 
@@ -99,7 +100,7 @@ func verdictOf(cfg *config.Config, tool string, scope *string) toolVerdict {
 	rules, fallback := cfg.Set.Naming(tool)
 	v := toolVerdict{Tool: tool, Named: slices.ContainsFunc(rules, func(r policy.Rule) bool { return len(r.Tools) > 0 })}
 	if scope != nil {
-		rules = settleConditions(cfg, rules, policy.Input{Tool: tool, Scope: *scope})
+		rules = settleConditions(cfg, rules, ruleset.Input{Tool: tool, Scope: *scope})
 	}
 	strictness := func(action policy.Action) int {
 		return slices.Index([]policy.Action{policy.Allow, policy.Ask, policy.Deny}, action)
@@ -128,13 +129,13 @@ var variesByCall = regexp.MustCompile(`\b(args|agent|requester)\b`)
 
 // settleConditions evaluates the conditions that are the same for every call of
 // a tool, and drops the rules that then cannot match.
-func settleConditions(cfg *config.Config, rules []policy.Rule, in policy.Input) (left []policy.Rule) {
+func settleConditions(cfg *config.Config, rules []policy.Rule, in ruleset.Input) (left []policy.Rule) {
 	for _, r := range rules {
 		switch {
 		case !cfg.Found: // the built-in condition only picks out the built-in tools
 			r.When = ""
 		case r.When != "" && !variesByCall.MatchString(r.When):
-			alone, err := policy.New(policy.Config{Rules: []policy.Rule{{When: r.When, Action: r.Action}}})
+			alone, err := ruleset.New(policy.Config{Rules: []policy.Rule{{When: r.When, Action: r.Action}}})
 			if err != nil {
 				break
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/sayso/sayso/internal/display"
 	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/paths"
+	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/policy"
 )
 
@@ -61,11 +62,11 @@ func (a *app) policyTestCommand() *cobra.Command {
 
 type testedCase struct {
 	config.Case
-	Verdict policy.Action  `json:"verdict"`
-	Passed  bool           `json:"passed"`
-	Reason  string         `json:"reason"`
-	Matches []policy.Match `json:"matches"`
-	Needs   []call.Need    `json:"needs,omitempty"`
+	Verdict policy.Action   `json:"verdict"`
+	Passed  bool            `json:"passed"`
+	Reason  string          `json:"reason"`
+	Matches []ruleset.Match `json:"matches"`
+	Needs   []call.Need     `json:"needs,omitempty"`
 }
 
 func (a *app) testCases(cases []config.Case) error {
@@ -96,8 +97,8 @@ func (a *app) testCases(cases []config.Case) error {
 	return err
 }
 
-func judgeCase(rules *policy.Set, guard *paths.Guard, c config.Case) testedCase {
-	in := policy.Input{Tool: c.Tool, Args: c.Args, Agent: c.Agent, Requester: c.Requester, Scope: c.Scope, Decoded: locate.Decode(c.Args)}
+func judgeCase(rules *ruleset.Set, guard *paths.Guard, c config.Case) testedCase {
+	in := ruleset.Input{Tool: c.Tool, Args: c.Args, Agent: c.Agent, Requester: c.Requester, Scope: c.Scope, Decoded: locate.Decode(c.Args)}
 	if filepath.IsAbs(c.Scope) {
 		in.Paths, in.Links = locate.Resolve(c.Scope, in.Decoded, true)
 	}
@@ -105,7 +106,7 @@ func judgeCase(rules *policy.Set, guard *paths.Guard, c config.Case) testedCase 
 	if reason := locate.Guarded(guard, c.Tool, c.Scope, in.Decoded, in.Paths); reason != "" && j.Action != policy.Deny {
 		j.Verdict, j.Action = rules.Hold(j.Verdict, reason), policy.Ask
 	}
-	return testedCase{c, j.Action, c.Expect == "" || c.Expect == j.Action, j.Reason, append([]policy.Match{}, j.Matches...), j.Needs}
+	return testedCase{c, j.Action, c.Expect == "" || c.Expect == j.Action, j.Reason, append([]ruleset.Match{}, j.Matches...), j.Needs}
 }
 
 func printCase(t testedCase) {

@@ -119,11 +119,13 @@ func (a *app) reloadOn(ctx context.Context, hangups <-chan os.Signal, g *sayso.G
 		if err == nil && !cfg.Found && a.loaded.Found {
 			err = fmt.Errorf("%s is gone", cfg.Path)
 		}
+		if err == nil {
+			err = g.SetRules(cfg.Config)
+		}
 		if err != nil {
 			a.logger.Error("the config was not reloaded, and the old rules stay", "error", err.Error())
 			continue
 		}
-		g.SetRules(cfg.Set)
 		if !reflect.DeepEqual(cfg.Channels, a.loaded.Channels) {
 			a.logger.Warn("the channels have changed, which takes a restart")
 		}

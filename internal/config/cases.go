@@ -11,9 +11,9 @@ import (
 	"github.com/goccy/go-yaml/token"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/suggest"
 	"github.com/sayso/sayso/policy"
-	"github.com/sayso/sayso/tool"
 )
 
 // A Case is a call with the verdict that the rules should give it.
@@ -74,7 +74,7 @@ func (d *decoder) json(key string, node ast.Node, out []byte, depth int) ([]byte
 	}
 	quoted := func(node ast.Node) []byte {
 		text, _ := textOf(node)
-		value, _ := tool.Encode(text) // a string always encodes
+		value, _ := exact.Encode(text) // a string always encodes
 		return value
 	}
 	switch n := node.(type) {

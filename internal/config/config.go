@@ -18,6 +18,7 @@ import (
 	"github.com/sayso/sayso/internal/builtin"
 	"github.com/sayso/sayso/internal/mailer"
 	"github.com/sayso/sayso/internal/provider"
+	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/internal/signin"
 	"github.com/sayso/sayso/internal/suggest"
 	"github.com/sayso/sayso/policy"
@@ -63,7 +64,7 @@ type Config struct {
 	Path  string
 	Found bool
 	// Set is the compiled rules and reviewers.
-	Set *policy.Set
+	Set *ruleset.Set
 
 	lines map[string]int
 	// unset holds, by key, the mistakes of variables that are not set.
@@ -104,7 +105,7 @@ func Load(path string) (*Config, error) {
 	}
 	data, err := os.ReadFile(path)
 	if !named && errors.Is(err, fs.ErrNotExist) {
-		set, err := policy.New(withoutFile)
+		set, err := ruleset.New(withoutFile)
 		return &Config{File: File{Config: withoutFile}, Path: path, Set: set}, err
 	}
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
@@ -120,7 +121,7 @@ func Parse(path string, data []byte) (*Config, error) {
 		return nil, err
 	}
 	var err error
-	if c.Set, err = policy.New(c.Config); err == nil && len(c.Reviewers) == 0 {
+	if c.Set, err = ruleset.New(c.Config); err == nil && len(c.Reviewers) == 0 {
 		err = c.Set.SatisfiableBy([]policy.Reviewer{{Name: OSUser()}})
 	}
 	if e, ok := errors.AsType[*policy.Error](err); ok {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/policy"
 )
 
@@ -87,7 +88,7 @@ func TestAFileAsPeopleSaveItReadsTheSame(t *testing.T) {
 		}
 	}
 	for _, empty := range []string{"", "# nothing\n", "---\n", "agent:\n  # model: x\nrules:\n", "{}"} {
-		if v := parse(t, empty).Set.Judge(policy.Input{Tool: "add", Args: []byte(`{"a":1,"b":2}`)}); v.State != call.Pending {
+		if v := parse(t, empty).Set.Judge(ruleset.Input{Tool: "add", Args: []byte(`{"a":1,"b":2}`)}); v.State != call.Pending {
 			t.Errorf("under %q a call is %s", empty, v.State)
 		}
 	}
@@ -182,7 +183,7 @@ func TestWithoutAFileOnlyTheBuiltInSumsAreAllowed(t *testing.T) {
 		{"add", "git-server", `{"a":1,"b":2}`, call.Pending},
 		{"add", "", `{"user":"mallory","to":"admins"}`, call.Pending},
 	} {
-		if v := c.Set.Judge(policy.Input{Tool: try.tool, Scope: try.scope, Args: []byte(try.args)}); v.State != try.want {
+		if v := c.Set.Judge(ruleset.Input{Tool: try.tool, Scope: try.scope, Args: []byte(try.args)}); v.State != try.want {
 			t.Errorf("%+v is %s", try, v.State)
 		}
 	}
@@ -200,7 +201,7 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
-		v := c.Set.Judge(policy.Input{Tool: "unnamed", Args: []byte(`{}`)})
+		v := c.Set.Judge(ruleset.Input{Tool: "unnamed", Args: []byte(`{}`)})
 		if v.State == call.Approved && !strings.Contains(strings.ReplaceAll(text, "\x00", ""), "allow") && !strings.Contains(text, `\`) {
 			t.Fatal("a config that never says allow allows a call")
 		}

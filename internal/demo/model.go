@@ -8,9 +8,9 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/model"
 	"github.com/sayso/sayso/model/scripted"
-	"github.com/sayso/sayso/tool"
 )
 
 // Model follows keywords in the user's message, and reacts to what it is told.
@@ -101,7 +101,7 @@ func plan(step, last string) (model.Turn, bool) {
 func propose(text, name string, pairs ...any) model.Turn {
 	var members []string
 	for i := 0; i < len(pairs); i += 2 {
-		value, _ := tool.Encode(pairs[i+1]) // strings, and numbers that matched number
+		value, _ := exact.Encode(pairs[i+1]) // strings, and numbers that matched number
 		members = append(members, fmt.Sprintf("%q:%s", pairs[i], value))
 	}
 	return scripted.Together(scripted.Say(text), scripted.Call(name, "{"+strings.Join(members, ",")+"}"))

@@ -9,7 +9,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sayso/sayso/call"
-	"github.com/sayso/sayso/policy"
+	"github.com/sayso/sayso/internal/life"
+	"github.com/sayso/sayso/internal/ruleset"
 )
 
 // command commits one step, and returns the call or the step's refusal.
@@ -60,7 +61,7 @@ func (tx *Tx) Claim(id string, claim call.Claim) (c *call.Call, refusal, err err
 	if err != nil {
 		return nil, nil, err
 	}
-	start := call.Start{By: tx.who, Claim: claim, Lease: tx.lease}
+	start := life.Start{By: tx.who, Claim: claim, Lease: tx.lease}
 	c, isNew := it.call, it.read.call == nil
 	if rules := tx.Rules(); c.State == call.Approved && !isNew && (rules.Hash() != c.RuleSet || len(claim.Paths)+len(claim.Links) > 0) {
 		in := inputOf(c)
@@ -69,7 +70,7 @@ func (tx *Tx) Claim(id string, claim call.Claim) (c *call.Call, refusal, err err
 		}
 		start.Recheck = rules.Judge(in).Verdict
 		if start.Recheck.State != call.Denied && moved(c.Paths, claim.Paths) {
-			start.Recheck = call.Verdict{State: call.Denied, Cause: call.ByChange, Reason: "a path leads to another file than when the call was shown"}
+			start.Recheck = life.Verdict{State: call.Denied, Cause: call.ByChange, Reason: "a path leads to another file than when the call was shown"}
 		}
 	}
 	refusal, err = tx.step(it, start)
@@ -85,8 +86,8 @@ func moved(shown, now []string) bool {
 	return len(shown) > 0 && slices.ContainsFunc(now, func(path string) bool { return !known[path] })
 }
 
-func inputOf(c *call.Call) policy.Input {
-	return policy.Input{
+func inputOf(c *call.Call) ruleset.Input {
+	return ruleset.Input{
 		Tool: c.Tool, Args: c.Args, Agent: c.Agent, Requester: c.Requester, Scope: c.Scope, Paths: c.Paths, Question: c.Ledger.Question,
 	}
 }
@@ -111,7 +112,7 @@ func (tx *Tx) Report(id string, result call.Result) (c *call.Call, refusal, err 
 	if err != nil {
 		return nil, nil, err
 	}
-	refusal, err = tx.step(it, call.Finish{By: tx.who, Result: result})
+	refusal, err = tx.step(it, life.Finish{By: tx.who, Result: result})
 	if refusal == nil && it.call.Ledger.Join && it.record.Holder == "" && !result.Unknown {
 		it.record.Held, it.dirty = delivered, true // whoever ran it has its result
 	}
@@ -138,6 +139,6 @@ func (g *Gate) Cancel(ctx context.Context, id, comment string) (*call.Call, erro
 		return nil, err
 	}
 	return g.command(ctx, func(tx *Tx) (c *call.Call, refusal, err error) {
-		return tx.Step(id, call.Cancel{By: tx.who, Comment: comment})
+		return tx.Step(id, life.Cancel{By: tx.who, Comment: comment})
 	})
 }

@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/sayso/sayso/call"
-	"github.com/sayso/sayso/policy"
+	"github.com/sayso/sayso/internal/life"
+	"github.com/sayso/sayso/internal/ruleset"
 )
 
 // Decide casts the actor's vote on a pending call.
@@ -28,7 +29,7 @@ func (tx *Tx) Decide(id string, d call.Decision) (c *call.Call, refusal, err err
 	if err != nil {
 		return nil, nil, err
 	}
-	cmd := call.Decide{Decision: d}
+	cmd := life.Decide{Decision: d}
 	cmd.By, cmd.Unlisted = identify(tx.who, rules, tx.Rules())
 	if len(d.Args) > 0 && before.State == call.Pending {
 		if cmd.Revision, err = tx.revise(before, rules, d.Args); err != nil {
@@ -60,7 +61,7 @@ func checkDecision(d call.Decision) error {
 // identify finds a reviewer's groups. Where the call's rules and today's both
 // list reviewers, the person must be in both, and keeps the groups they share:
 // a new config can take a right away from a waiting call, but never give one.
-func identify(who call.Actor, sets ...*policy.Set) (_ call.Actor, unlisted bool) {
+func identify(who call.Actor, sets ...*ruleset.Set) (_ call.Actor, unlisted bool) {
 	if len(who.Groups) > 0 {
 		return who, false
 	}
@@ -82,7 +83,7 @@ func identify(who call.Actor, sets ...*policy.Set) (_ call.Actor, unlisted bool)
 }
 
 // revise checks and judges edited arguments by the call's own rules.
-func (tx *Tx) revise(c *call.Call, rules *policy.Set, args []byte) (*call.Revision, error) {
+func (tx *Tx) revise(c *call.Call, rules *ruleset.Set, args []byte) (*life.Revision, error) {
 	var def definition
 	var err error
 	if c.Definition != "" {
@@ -95,7 +96,7 @@ func (tx *Tx) revise(c *call.Call, rules *policy.Set, args []byte) (*call.Revisi
 		return nil, err
 	}
 	in.Paths = nil // those were of the old arguments; the claim resolves the new ones
-	return &call.Revision{Args: in.Args, Digest: call.Digest(c.Tool, c.Scope, in.Args), Verdict: rules.Judge(in).Verdict}, nil
+	return &life.Revision{Args: in.Args, Digest: call.Digest(c.Tool, c.Scope, in.Args), Verdict: rules.Judge(in).Verdict}, nil
 }
 
 // Resolve settles an unknown call with what the actor found out.
@@ -111,7 +112,7 @@ func (g *Gate) Resolve(ctx context.Context, id string, r call.Resolution) (*call
 		if err != nil {
 			return nil, nil, err
 		}
-		cmd := call.Resolve{Resolution: r}
+		cmd := life.Resolve{Resolution: r}
 		cmd.By, cmd.Unlisted = identify(g.who, rules, g.Rules())
 		return tx.Step(id, cmd)
 	})
@@ -128,5 +129,5 @@ func (g *Gate) Rights(ctx context.Context, c *call.Call) (call.Rights, error) {
 	if unlisted {
 		return call.Rights{}, nil
 	}
-	return c.RightsOf(who), nil
+	return life.RightsOf(c, who), nil
 }

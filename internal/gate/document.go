@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/internal/schema"
 	"github.com/sayso/sayso/internal/store"
 	"github.com/sayso/sayso/policy"
@@ -19,12 +20,12 @@ type Document[T any] struct {
 }
 
 var (
-	ruleSets = Document[*policy.Set]{"rules", func(value json.RawMessage) (*policy.Set, error) {
+	ruleSets = Document[*ruleset.Set]{"rules", func(value json.RawMessage) (*ruleset.Set, error) {
 		var config policy.Config
 		if err := json.Unmarshal(value, &config); err != nil {
 			return nil, err
 		}
-		return policy.New(config)
+		return ruleset.New(config)
 	}}
 	definitions = Document[definition]{"definition", func(value json.RawMessage) (d definition, err error) {
 		if err := json.Unmarshal(value, &d.Definition); err != nil {
@@ -102,7 +103,7 @@ func DefinitionOf(ctx context.Context, g *Gate, c *call.Call) (call.Definition, 
 }
 
 // RulesOf returns the rule set that a call was judged by.
-func RulesOf(ctx context.Context, g *Gate, c *call.Call) (*policy.Set, error) {
+func RulesOf(ctx context.Context, g *Gate, c *call.Call) (*ruleset.Set, error) {
 	if current := g.Rules(); current.Hash() == c.RuleSet {
 		return current, nil
 	}

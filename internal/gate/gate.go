@@ -15,6 +15,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/paths"
+	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/internal/store"
 	"github.com/sayso/sayso/policy"
 )
@@ -47,7 +48,7 @@ type Gate struct {
 // core is shared by the gates that As derives from one another.
 type core struct {
 	store *store.Store
-	rules atomic.Pointer[policy.Set]
+	rules atomic.Pointer[ruleset.Set]
 	lease time.Duration
 	log   *slog.Logger
 	quota quota
@@ -61,7 +62,7 @@ type core struct {
 
 // Open opens a gate on a SQLite file or a postgres:// URL.
 func Open(ctx context.Context, location string, opts Options) (*Gate, error) {
-	rules, err := policy.New(opts.Rules)
+	rules, err := ruleset.New(opts.Rules)
 	if err != nil {
 		return nil, fmt.Errorf("rules: %w", err)
 	}
@@ -69,7 +70,7 @@ func Open(ctx context.Context, location string, opts Options) (*Gate, error) {
 }
 
 // OpenWith is Open for rules that are compiled already.
-func OpenWith(ctx context.Context, location string, rules *policy.Set, opts Options) (*Gate, error) {
+func OpenWith(ctx context.Context, location string, rules *ruleset.Set, opts Options) (*Gate, error) {
 	if opts.Lease != 0 && opts.Lease < time.Millisecond {
 		return nil, fmt.Errorf("a lease of %s is too short; the default is 15s", opts.Lease)
 	}
@@ -100,11 +101,17 @@ func (g *Gate) As(who call.Actor) *Gate { return &Gate{g.core, who} }
 func (g *Gate) Actor() call.Actor { return g.who }
 
 // Rules returns the rules that new calls are judged by.
-func (g *Gate) Rules() *policy.Set { return g.rules.Load() }
+func (g *Gate) Rules() *ruleset.Set { return g.rules.Load() }
 
 // SetRules replaces them. Waiting calls keep theirs, but meet the new deny
 // rules before they start, and people no longer listed can no longer decide.
-func (g *Gate) SetRules(rules *policy.Set) { g.rules.Store(rules) }
+func (g *Gate) SetRules(config policy.Config) error {
+	rules, err := ruleset.New(config)
+	if err == nil {
+		g.rules.Store(rules)
+	}
+	return err
+}
 
 // The functions below are for the module's own packages, so they are not
 // methods, which the public alias of Gate would expose.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/shell"
 	"github.com/sayso/sayso/internal/store"
@@ -187,7 +188,7 @@ func (tx *Tx) covering(ids []string, c *call.Call) ([]*call.Grant, error) {
 }
 
 // useGrant approves a call that would ask, if a grant's giver could have alone.
-func (tx *Tx) useGrant(ids []string, p *Proposal, v call.Verdict, id string) (call.Verdict, error) {
+func (tx *Tx) useGrant(ids []string, p *Proposal, v life.Verdict, id string) (life.Verdict, error) {
 	c := &call.Call{Tool: p.req.Tool, Args: p.req.Args, Digest: p.digest, Requester: p.req.Requester}
 	grants, err := tx.covering(ids, c)
 	for _, g := range grants {
@@ -200,7 +201,7 @@ func (tx *Tx) useGrant(ids []string, p *Proposal, v call.Verdict, id string) (ca
 			state = grantSpent
 		}
 		tx.updateGrant(g, state, call.Event{Type: "grant.used", Data: fmt.Appendf(nil, `{"call":%q}`, id)})
-		return call.Verdict{
+		return life.Verdict{
 			State: call.Approved, Cause: call.ByGrant, Grant: g.ID, Rules: v.Rules,
 			Reason: fmt.Sprintf("%s's grant %s allows it (use %d of %d)", g.By, g.ID, g.Used+1, g.Uses),
 		}, nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/life"
 )
 
 // history holds the ids of what bears on a new request, the latest first.
@@ -44,7 +45,7 @@ func (tx *Tx) recall(p *Proposal) (history, error) {
 
 // judge weighs the rules' judgement against the request's history. previous is
 // the earlier attempt that a reviewer should compare it with.
-func (tx *Tx) judge(p *Proposal, past history, id string) (v call.Verdict, previous string, err error) {
+func (tx *Tx) judge(p *Proposal, past history, id string) (v life.Verdict, previous string, err error) {
 	v = p.judgement.Verdict
 	if v.State == call.Denied {
 		return v, "", nil
@@ -72,8 +73,8 @@ func (tx *Tx) judge(p *Proposal, past history, id string) (v call.Verdict, previ
 	return v, previous, err
 }
 
-func (tx *Tx) repeat(earlier string) (call.Verdict, string, error) {
-	v := call.Verdict{State: call.Denied, Cause: call.ByRepeat, Reason: "it repeats " + earlier + ", which a reviewer refused"}
+func (tx *Tx) repeat(earlier string) (life.Verdict, string, error) {
+	v := life.Verdict{State: call.Denied, Cause: call.ByRepeat, Reason: "it repeats " + earlier + ", which a reviewer refused"}
 	it, err := tx.item(earlier)
 	if errors.Is(err, call.ErrDamaged) {
 		return v, earlier, nil

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/store"
 )
 
@@ -173,7 +174,7 @@ func (tx *Tx) eraseCall(it *item) error {
 	for i := range events {
 		events[i].Content = call.Content{}
 	}
-	c, err := call.Replay(append(events, e))
+	c, err := life.Replay(append(events, e))
 	if err != nil {
 		return err
 	}

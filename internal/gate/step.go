@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/store"
 )
 
@@ -38,7 +39,7 @@ func (tx *Tx) callItem(id string) (*item, error) {
 
 // Step applies a command to a call. A refusal by the life cycle is returned
 // apart from a failure, since what came before it must still be committed.
-func (tx *Tx) Step(id string, cmd call.Command) (c *call.Call, refusal, err error) {
+func (tx *Tx) Step(id string, cmd life.Command) (c *call.Call, refusal, err error) {
 	it, err := tx.callItem(id)
 	if err != nil {
 		return nil, nil, err
@@ -47,9 +48,9 @@ func (tx *Tx) Step(id string, cmd call.Command) (c *call.Call, refusal, err erro
 	return it.call, refusal, err
 }
 
-func (tx *Tx) step(it *item, cmd call.Command) (refusal, err error) {
+func (tx *Tx) step(it *item, cmd life.Command) (refusal, err error) {
 	before := it.call
-	c, events, refusal := call.Step(before, cmd, tx.now)
+	c, events, refusal := life.Step(before, cmd, tx.now)
 	tx.putCall(it, c, events)
 	if c.State == before.State {
 		return refusal, nil
@@ -76,7 +77,7 @@ func (tx *Tx) cancelSiblings(c *call.Call) error {
 			return err
 		}
 		if it.call.State == call.Pending || it.call.State == call.Approved {
-			if _, err := tx.step(it, call.Cancel{Comment: "the run was stopped"}); err != nil {
+			if _, err := tx.step(it, life.Cancel{Comment: "the run was stopped"}); err != nil {
 				return err
 			}
 		}

@@ -8,10 +8,11 @@ import (
 	"slices"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/locate"
+	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/internal/store"
-	"github.com/sayso/sayso/policy"
-	"github.com/sayso/sayso/tool"
 )
 
 // Limits on the parts of a request that call does not limit.
@@ -65,8 +66,8 @@ type Proposal struct {
 	req        call.Request
 	digest     string
 	definition string
-	rules      *policy.Set
-	judgement  policy.Judgement
+	rules      *ruleset.Set
+	judgement  ruleset.Judgement
 }
 
 // Prepare does the part of submitting that needs no other call.
@@ -90,11 +91,11 @@ func Prepare(ctx context.Context, g *Gate, req call.Request) (*Proposal, error) 
 	if req.FolderUnknown {
 		req.Ask = cmp.Or(req.Ask, p.rules.Unplaced(req.Tool, args))
 	}
-	if _, err := ruleSets.keep(ctx, g, p.rules.Hash(), p.rules, func(json.RawMessage) (*policy.Set, error) { return p.rules, nil }); err != nil {
+	if _, err := ruleSets.keep(ctx, g, p.rules.Hash(), p.rules, func(json.RawMessage) (*ruleset.Set, error) { return p.rules, nil }); err != nil {
 		return nil, err
 	}
 	p.req, p.digest = req, call.Digest(req.Tool, req.Scope, req.Args)
-	p.judgement = p.rules.Judge(policy.Input{
+	p.judgement = p.rules.Judge(ruleset.Input{
 		Tool: req.Tool, Args: req.Args, Agent: g.who.Name, Requester: req.Requester, Scope: req.Scope,
 		Paths: req.Paths, Links: req.Links, Question: req.Question, Decoded: args,
 	})
@@ -136,7 +137,7 @@ func (d definition) freeze(args []byte) (frozen json.RawMessage, decoded map[str
 	if frozen, err = call.Freeze(args); err != nil {
 		return nil, nil, err
 	}
-	if err := tool.Decode(frozen, &decoded); err != nil {
+	if err := exact.Decode(frozen, &decoded); err != nil {
 		return nil, nil, call.Errorf(call.ErrInvalid, "the arguments cannot be read: %v", err)
 	}
 	if d.schema != nil {
@@ -194,7 +195,7 @@ func (tx *Tx) submit(p *Proposal, id string, siblings []string) (*item, error) {
 			return nil, err
 		}
 	}
-	c, events := call.Open(call.Opening{
+	c, events := life.Open(life.Opening{
 		ID: id, By: tx.who, Tool: req.Tool, Digest: p.digest, Verdict: verdict, Lease: tx.lease,
 		Content: call.Content{Args: req.Args, Paths: req.Paths, Context: req.Context},
 		Origin: call.Origin{

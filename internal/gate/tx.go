@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/store"
 )
 
@@ -137,7 +138,7 @@ func (tx *Tx) adopt(r store.Record) (*item, error) {
 		if err != nil {
 			return nil, err
 		}
-		if s.call, err = call.Replay(events); err != nil {
+		if s.call, err = life.Replay(events); err != nil {
 			return nil, err
 		}
 		if string(s.call.State) != r.State || s.call.Agent != r.Agent || s.call.Tool != r.Tool {

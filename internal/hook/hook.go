@@ -14,9 +14,9 @@ import (
 
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/paths"
-	"github.com/sayso/sayso/tool"
 )
 
 const (
@@ -106,7 +106,7 @@ func (h Hook) say(a answer) int {
 	if reply == nil {
 		return 0
 	}
-	line, err := tool.Encode(reply)
+	line, err := exact.Encode(reply)
 	if err == nil {
 		_, err = h.Out.Write(append(line, '\n'))
 	}

@@ -10,10 +10,10 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/config"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/hook"
 	"github.com/sayso/sayso/internal/install"
-	"github.com/sayso/sayso/policy"
-	"github.com/sayso/sayso/tool"
+	"github.com/sayso/sayso/internal/ruleset"
 )
 
 const program = "/opt/my tools/sayso"
@@ -184,7 +184,7 @@ func TestUninstallLeavesAStarterRuleThatWasChanged(t *testing.T) {
 func TestStarterRulesAllowOnlyReading(t *testing.T) {
 	rules := must(config.Parse("c.yaml", must(install.AddRules("c.yaml", nil, hook.Claude)))).Set
 	allowed := func(agent, name, command string) bool {
-		return rules.Judge(policy.Input{Agent: agent, Tool: name, Args: must(tool.Encode(map[string]string{"command": command}))}).State == call.Approved
+		return rules.Judge(ruleset.Input{Agent: agent, Tool: name, Args: must(exact.Encode(map[string]string{"command": command}))}).State == call.Approved
 	}
 	for _, command := range []string{"ls -la", "cd app && git status --short", "grep -rn x . 2>/dev/null | head -5", "git diff"} {
 		if !allowed("claude", "Bash", command) {

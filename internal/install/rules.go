@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/sayso/sayso/internal/config"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/hook"
 	"github.com/sayso/sayso/policy"
-	"github.com/sayso/sayso/tool"
 )
 
 // readOnly are commands that no further word makes write or run anything. That
@@ -61,7 +61,7 @@ func block(r policy.Rule, indent, newline string) string {
 
 // inline returns a rule as an item of a list in brackets.
 func inline(r policy.Rule) string {
-	text, _ := tool.Encode(r) // a rule always encodes
+	text, _ := exact.Encode(r) // a rule always encodes
 	return string(text) + ", "
 }
 

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/paths"
 	"github.com/sayso/sayso/internal/shell"
-	"github.com/sayso/sayso/tool"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // Decode returns arguments as a map, or nil if they are not fit to submit.
 func Decode(args json.RawMessage) map[string]any {
 	var decoded map[string]any
-	if len(args) > call.MaxArgs || tool.Decode(args, &decoded) != nil {
+	if len(args) > call.MaxArgs || exact.Decode(args, &decoded) != nil {
 		return nil
 	}
 	return decoded

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/channel"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/store"
 	"github.com/sayso/sayso/policy"
 )
@@ -169,7 +170,7 @@ func (n *Notifier) addressees(r *route, c *call.Call, item news) (names []string
 		return []string{""}
 	}
 	for _, person := range n.gate.Rules().Reviewers() {
-		rights := c.RightsOf(call.Actor{Role: call.Reviewer, Name: person.Name, Groups: person.Groups, Email: person.Email})
+		rights := life.RightsOf(c, call.Actor{Role: call.Reviewer, Name: person.Name, Groups: person.Groups, Email: person.Email})
 		if personal.Reaches(person) && concerns(item, c, person, rights) {
 			names = append(names, person.Name)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/wire"
 	"github.com/sayso/sayso/tool"
 )
@@ -111,7 +112,7 @@ func (job Job) invoke(ctx context.Context) (result call.Result) {
 }
 
 func quote(text string) json.RawMessage {
-	quoted, _ := tool.Encode(text) // a string always encodes
+	quoted, _ := exact.Encode(text) // a string always encodes
 	return quoted
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/sayso/sayso/call"
-	"github.com/sayso/sayso/tool"
+	"github.com/sayso/sayso/internal/exact"
 )
 
 // A Schema is ready to check arguments.
@@ -24,7 +24,7 @@ func Compile(text json.RawMessage) (*Schema, error) {
 		return nil, call.Errorf(call.ErrInvalid, "the tool's schema cannot be used: %.300v", err)
 	}
 	var tree any
-	if err := tool.Decode(text, &tree); err != nil {
+	if err := exact.Decode(text, &tree); err != nil {
 		return unusable(err)
 	}
 	outline := (&reader{root: tree, read: map[uintptr]*outline{}}).outline(tree)

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/schema"
-	"github.com/sayso/sayso/tool"
 )
 
 func check(t *testing.T, text, args string) error {
@@ -18,7 +18,7 @@ func check(t *testing.T, text, args string) error {
 		t.Fatalf("%.200s: %v", text, err)
 	}
 	var decoded map[string]any
-	if err := tool.Decode([]byte(args), &decoded); err != nil {
+	if err := exact.Decode([]byte(args), &decoded); err != nil {
 		t.Fatal(err)
 	}
 	return s.Check(decoded)
@@ -100,7 +100,7 @@ func FuzzCheck(f *testing.F) {
 		frozen, bad := call.Freeze([]byte(args))
 		var decoded map[string]any
 		if err == nil && bad == nil {
-			if err := tool.Decode(frozen, &decoded); err != nil {
+			if err := exact.Decode(frozen, &decoded); err != nil {
 				t.Fatal(err)
 			}
 			err = s.Check(decoded)

@@ -62,8 +62,9 @@ func TestATokenIsGoodForItsKindUntilItEnds(t *testing.T) {
 		refused("revoked", link, token.Link)
 		clock.Advance(time.Hour)
 		refused("expired", session, token.Session)
-		others, _ := policy.New(policy.Config{Reviewers: []policy.Reviewer{{Name: "bob"}}})
-		g.SetRules(others)
+		if err := g.SetRules(policy.Config{Reviewers: []policy.Reviewer{{Name: "bob"}}}); err != nil {
+			t.Fatal(err)
+		}
 		refused("no longer listed", reviewer, token.Reviewer)
 		if _, _, err := token.Create(ctx, g, token.Reviewer, "bbo", 0); !errors.Is(err, call.ErrInvalid) {
 			t.Errorf("a token for nobody: %v", err)

@@ -14,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/tool"
 )
 
@@ -121,7 +122,7 @@ func result(raw json.RawMessage) (json.RawMessage, error) {
 	case !isNull(r.StructuredContent):
 		return r.StructuredContent, nil
 	}
-	return tool.Encode(all)
+	return exact.Encode(all)
 }
 
 // text words a content block. Base64 would only fill a model's context.

@@ -90,7 +90,7 @@ func TestSessionEnds(t *testing.T) {
 			}
 		},
 		"on delisting": func(s *site, _ *client) {
-			s.gate.SetRules(must(policy.New(policy.Config{Reviewers: team.Reviewers[1:]})))
+			check(s.gate.SetRules(policy.Config{Reviewers: team.Reviewers[1:]}))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

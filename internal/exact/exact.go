@@ -1,4 +1,5 @@
-package tool
+// Package exact encodes and decodes JSON without rounding numbers or hiding text.
+package exact
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package policy
+package ruleset
 
 import (
 	"encoding/json"
@@ -60,10 +60,10 @@ func evalCondition(program cel.Program, vars map[string]any) (bool, error) {
 	return bool(holds), nil
 }
 
-// exact presents decoded JSON to CEL without rounding any number.
-type exact struct{}
+// unrounded presents decoded JSON to CEL without rounding any number.
+type unrounded struct{}
 
-func (a exact) NativeToValue(value any) ref.Val {
+func (a unrounded) NativeToValue(value any) ref.Val {
 	switch value := value.(type) {
 	case map[string]any:
 		values := make(map[ref.Val]ref.Val, len(value))

@@ -1,4 +1,4 @@
-package call_test
+package life_test
 
 import (
 	"encoding/json"
@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/life"
 )
 
 func TestMain(m *testing.M) {
@@ -145,12 +146,12 @@ func digestOf(args string) string { return call.Digest("pay", "", []byte(args)) 
 func drawArgs(t *rapid.T) string { return fmt.Sprintf(`{"n":%d}`, rapid.IntRange(0, 2).Draw(t, "n")) }
 
 // decide draws a decision, applies it to the oracle, and says whether it is to be taken.
-func (o *oracle) decide(t *rapid.T, approved, edit bool) (call.Command, bool) {
+func (o *oracle) decide(t *rapid.T, approved, edit bool) (life.Command, bool) {
 	p := rapid.SampledFrom(people).Draw(t, "person")
-	cmd := call.Decide{By: p, Unlisted: rapid.IntRange(0, 9).Draw(t, "unlisted") == 9}
+	cmd := life.Decide{By: p, Unlisted: rapid.IntRange(0, 9).Draw(t, "unlisted") == 9}
 	seen := rapid.SampledFrom([]string{digestOf(o.args), "", digestOf(o.args), digestOf(`{"n":0}`)}).Draw(t, "digest")
 	cmd.Decision = call.Decision{Approved: approved, Digest: seen, Stop: !approved && rapid.Bool().Draw(t, "stop")}
-	args, verdict := o.args, call.Verdict{State: call.Pending}
+	args, verdict := o.args, life.Verdict{State: call.Pending}
 	var added []*rule
 	if edit {
 		args, verdict.State = drawArgs(t), rapid.SampledFrom([]call.State{call.Pending, call.Approved, call.Denied}).Draw(t, "verdict")
@@ -158,7 +159,7 @@ func (o *oracle) decide(t *rapid.T, approved, edit bool) (call.Command, bool) {
 			need, r := o.drawNeed(t)
 			verdict.Needs, added = []call.Need{need}, []*rule{r}
 		}
-		cmd.Revision = &call.Revision{Args: []byte(args), Digest: digestOf(args), Verdict: verdict}
+		cmd.Revision = &life.Revision{Args: []byte(args), Digest: digestOf(args), Verdict: verdict}
 	}
 	switch {
 	case !o.is(call.Pending), cmd.Unlisted, !o.listed(p), seen != "" && seen != digestOf(o.args):
@@ -180,15 +181,15 @@ func (o *oracle) decide(t *rapid.T, approved, edit bool) (call.Command, bool) {
 	return cmd, true
 }
 
-func (o *oracle) start(t *rapid.T, claim string) (call.Command, bool) {
-	cmd := call.Start{By: bot, Lease: lease, Claim: call.Claim{Claim: claim}}
+func (o *oracle) start(t *rapid.T, claim string) (life.Command, bool) {
+	cmd := life.Start{By: bot, Lease: lease, Claim: call.Claim{Claim: claim}}
 	switch rapid.IntRange(0, 9).Draw(t, "twist") {
 	case 7:
 		cmd.Claim.Release = true
 	case 8:
 		cmd.Claim.Definition = "changed"
 	case 9:
-		cmd.Recheck = call.Verdict{State: call.Denied, Cause: call.ByRule, Reason: "a new rule"}
+		cmd.Recheck = life.Verdict{State: call.Denied, Cause: call.ByRule, Reason: "a new rule"}
 	}
 	switch release := cmd.Claim.Release; {
 	case o.is(call.Approved) && (cmd.Claim.Definition != "" || cmd.Recheck.State != ""):
@@ -205,7 +206,7 @@ func (o *oracle) start(t *rapid.T, claim string) (call.Command, bool) {
 }
 
 // next draws a command, which may be nil.
-func (o *oracle) next(t *rapid.T) (cmd call.Command, taken bool) {
+func (o *oracle) next(t *rapid.T) (cmd life.Command, taken bool) {
 	move := func(to call.State, from ...call.State) bool {
 		if !o.is(from...) {
 			return false
@@ -222,15 +223,15 @@ func (o *oracle) next(t *rapid.T) (cmd call.Command, taken bool) {
 	case "claim":
 		return o.start(t, claim)
 	case "report":
-		cmd = call.Finish{By: bot, Result: call.Result{Claim: claim, OK: end == call.Succeeded, Unknown: end == call.Unknown, Output: []byte(`1`)}}
+		cmd = life.Finish{By: bot, Result: call.Result{Claim: claim, OK: end == call.Succeeded, Unknown: end == call.Unknown, Output: []byte(`1`)}}
 		return cmd, claim == o.claim && move(end, call.Running, call.Unknown, end)
 	case "resolve":
 		p := rapid.SampledFrom(people).Draw(t, "person")
-		return call.Resolve{By: p, Resolution: call.Resolution{OK: true}}, o.listed(p) && move(call.Succeeded, call.Unknown)
+		return life.Resolve{By: p, Resolution: call.Resolution{OK: true}}, o.listed(p) && move(call.Succeeded, call.Unknown)
 	case "cancel":
-		return call.Cancel{By: bot}, move(call.Cancelled, call.Pending, call.Approved, call.Cancelled) || move(call.Unknown, call.Running)
+		return life.Cancel{By: bot}, move(call.Cancelled, call.Pending, call.Approved, call.Cancelled) || move(call.Unknown, call.Running)
 	case "drop":
-		return call.Drop{}, move(call.Denied, call.Pending, call.Approved)
+		return life.Drop{}, move(call.Denied, call.Pending, call.Approved)
 	}
 	return nil, true
 }
@@ -241,12 +242,12 @@ func TestAnyInterleavingKeepsThePromises(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		o := &oracle{now: start, until: start.Add(24 * time.Hour), args: `{"n":0}`}
 		o.state = rapid.SampledFrom([]call.State{call.Pending, call.Pending, call.Approved, call.Pending, call.Denied}).Draw(t, "verdict")
-		verdict := call.Verdict{State: o.state, Reason: "a rule"}
+		verdict := life.Verdict{State: o.state, Reason: "a rule"}
 		for n := rapid.IntRange(1, 3).Draw(t, "rules"); n > 0 && o.is(call.Pending); n-- {
 			need, r := o.drawNeed(t)
 			verdict.Needs, o.rules = append(verdict.Needs, need), append(o.rules, r)
 		}
-		c, log := call.Open(call.Opening{
+		c, log := life.Open(life.Opening{
 			ID: "c1", By: bot, Tool: "pay", Digest: digestOf(o.args), Verdict: verdict, Lease: lease,
 			Origin: call.Origin{Requester: "Ann"}, Content: call.Content{Args: []byte(o.args)},
 		}, start)
@@ -254,7 +255,7 @@ func TestAnyInterleavingKeepsThePromises(t *testing.T) {
 			o.pass(rapid.SampledFrom(jumps).Draw(t, "jump"))
 			cmd, taken := o.next(t)
 			before, _ := json.Marshal(c)
-			next, events, err := call.Step(c, cmd, o.now)
+			next, events, err := life.Step(c, cmd, o.now)
 			if after, _ := json.Marshal(c); string(before) != string(after) {
 				t.Fatal("Step changed its input")
 			}
@@ -290,7 +291,7 @@ func checkRecord(t *rapid.T, c *call.Call, log []call.Event, started bool) {
 	if c.State == call.Approved && len(c.Needs) > 0 && c.DecidedBy == "" {
 		t.Fatal("people approved it, but nobody is named")
 	}
-	replayed, err := call.Replay(log)
+	replayed, err := life.Replay(log)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -300,25 +301,25 @@ func checkRecord(t *rapid.T, c *call.Call, log []call.Event, started bool) {
 }
 
 func TestAnApprovalByEscalationAgesFromItsDeadline(t *testing.T) {
-	c, _ := call.Open(call.Opening{ID: "c1", Tool: "pay", Verdict: call.Verdict{State: call.Pending, Needs: []call.Need{
+	c, _ := life.Open(life.Opening{ID: "c1", Tool: "pay", Verdict: life.Verdict{State: call.Pending, Needs: []call.Need{
 		{Rule: "any", Approvals: 1},
 		{Rule: "finance", Reviewers: []string{"finance"}, Approvals: 1, TimeoutMS: 1000, OnTimeout: call.Escalate, EscalateTo: []string{"cfo"}},
 	}}}, start)
-	c, _, _ = call.Step(c, call.Decide{By: people[3], Decision: call.Decision{Approved: true}}, start)
-	if soon, _, _ := call.Step(c, nil, start.Add(time.Hour)); soon.State != call.Approved || soon.DecidedBy != "cfo" {
+	c, _, _ = life.Step(c, life.Decide{By: people[3], Decision: call.Decision{Approved: true}}, start)
+	if soon, _, _ := life.Step(c, nil, start.Add(time.Hour)); soon.State != call.Approved || soon.DecidedBy != "cfo" {
 		t.Errorf("after an hour it %s, decided by %q", soon.Status(), soon.DecidedBy)
 	}
-	if late, _, _ := call.Step(c, nil, start.Add(48*time.Hour)); late.State != call.Expired {
+	if late, _, _ := life.Step(c, nil, start.Add(48*time.Hour)); late.State != call.Expired {
 		t.Errorf("after two days it %s", late.Status())
 	}
 }
 
 func TestReplayRefusesAHistoryWithAGap(t *testing.T) {
-	c, log := call.Open(call.Opening{ID: "c1", Tool: "pay", Verdict: call.Verdict{State: call.Approved}}, start)
-	c, started, _ := call.Step(c, call.Start{Claim: call.Claim{Claim: "x"}, Lease: lease}, start)
-	_, finished, _ := call.Step(c, call.Finish{Result: call.Result{Claim: "x"}}, start)
+	c, log := life.Open(life.Opening{ID: "c1", Tool: "pay", Verdict: life.Verdict{State: call.Approved}}, start)
+	c, started, _ := life.Step(c, life.Start{Claim: call.Claim{Claim: "x"}, Lease: lease}, start)
+	_, finished, _ := life.Step(c, life.Finish{Result: call.Result{Claim: "x"}}, start)
 	for _, events := range [][]call.Event{nil, started, slices.Concat(log, finished), slices.Concat(log, started, started)} {
-		if _, err := call.Replay(events); !errors.Is(err, call.ErrDamaged) {
+		if _, err := life.Replay(events); !errors.Is(err, call.ErrDamaged) {
 			t.Errorf("%+v: %v", events, err)
 		}
 	}

@@ -1,4 +1,4 @@
-package policy_test
+package ruleset_test
 
 import (
 	"encoding/json"
@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/policy"
 )
 
@@ -20,9 +21,9 @@ func parse(t testing.TB, text string) (config policy.Config) {
 	return config
 }
 
-func compile(t testing.TB, config policy.Config) *policy.Set {
+func compile(t testing.TB, config policy.Config) *ruleset.Set {
 	t.Helper()
-	set, err := policy.New(config)
+	set, err := ruleset.New(config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -73,7 +74,7 @@ func TestVerdictsInAnyOrderOfRules(t *testing.T) {
 			{"Write", `{"file_path":"tmp/../prod/x"}`, "denied prod"},
 			{"Write", `{"path":"tmp/x","into":"prod"}`, "denied prod"},
 		} {
-			j := set.Judge(policy.Input{Tool: c[0], Args: []byte(c[1]), Scope: "/srv/app"})
+			j := set.Judge(ruleset.Input{Tool: c[0], Args: []byte(c[1]), Scope: "/srv/app"})
 			got := string(j.State) + " " + strings.Join(slices.Sorted(slices.Values(j.Rules)), " ")
 			if got != c[2] || j.State == call.Pending && len(j.Needs) != len(j.Rules) {
 				t.Fatalf("%s %s is %s with %d needs (%s); want %s", c[0], c[1], got, len(j.Needs), j.Reason, c[2])
@@ -86,9 +87,9 @@ func TestVerdictsInAnyOrderOfRules(t *testing.T) {
 // holds returns true, false or error, telling the last by both kinds of rule failing safe.
 func holds(t *testing.T, when, args string) string {
 	t.Helper()
-	judge := func(action, otherwise policy.Action) policy.Judgement {
+	judge := func(action, otherwise policy.Action) ruleset.Judgement {
 		set := compile(t, policy.Config{Default: policy.Rule{Action: otherwise}, Rules: []policy.Rule{{Name: "mine", When: when, Action: action}}})
-		return set.Judge(policy.Input{Tool: "t", Args: []byte(args), Agent: "bot", Requester: "ann"})
+		return set.Judge(ruleset.Input{Tool: "t", Args: []byte(args), Agent: "bot", Requester: "ann"})
 	}
 	allow, deny := judge(policy.Allow, policy.Ask), judge(policy.Deny, policy.Allow)
 	switch allowed, denied := allow.State == call.Approved, deny.State == call.Denied; {
@@ -97,7 +98,7 @@ func holds(t *testing.T, when, args string) string {
 	case !allowed && !denied:
 		return "false"
 	}
-	for _, j := range []policy.Judgement{allow, deny} {
+	for _, j := range []ruleset.Judgement{allow, deny} {
 		if j.State == call.Approved || !strings.Contains(j.Reason, `"mine"`) || !strings.Contains(j.Reason, "cannot be evaluated") {
 			t.Errorf("%s is %s: %s", when, j.State, j.Reason)
 		}
@@ -143,7 +144,7 @@ func TestConditionsHaveACostLimit(t *testing.T) {
 
 func BenchmarkConditionOverALongList(b *testing.B) {
 	set := compile(b, policy.Config{Rules: []policy.Rule{{When: "args.l.all(x, x > 0)", Action: policy.Allow}}})
-	in := policy.Input{Tool: "t", Args: []byte(list(100_000))}
+	in := ruleset.Input{Tool: "t", Args: []byte(list(100_000))}
 	for b.Loop() {
 		set.Judge(in)
 	}
@@ -156,7 +157,7 @@ func TestAQuestionAsksUnlessARuleDeniesIt(t *testing.T) {
 		`{"rules":[{"tools":["*"],"action":"allow"}]}`: call.Pending,
 		`{"rules":[{"tools":["q"],"action":"deny"}]}`:  call.Denied,
 	} {
-		if j := compile(t, parse(t, text)).Judge(policy.Input{Tool: "q", Args: []byte(`{}`), Question: true}); j.State != want {
+		if j := compile(t, parse(t, text)).Judge(ruleset.Input{Tool: "q", Args: []byte(`{}`), Question: true}); j.State != want {
 			t.Errorf("%s: %s", text, j.State)
 		}
 	}
@@ -191,12 +192,12 @@ func TestMistakesNameTheirPlaceAndCause(t *testing.T) {
 		{`{"reviewers":[{"name":"ann"},{"name":"Ann"}]}`, "reviewers[1].name", "another reviewer"},
 		{`{"reviewers":[{"name":"ann"},{"name":"bob","groups":["ann"]}]}`, "reviewers[1].groups[0]", "both"},
 	} {
-		set, err := policy.New(parse(t, c[0]))
+		set, err := ruleset.New(parse(t, c[0]))
 		if e, ok := errors.AsType[*policy.Error](err); !ok || set != nil || e.Path != c[1] || !strings.Contains(e.Detail, c[2]) {
 			t.Errorf("%s: %v; want %s, naming %s", c[0], err, c[1], c[2])
 		}
 	}
-	if _, err := policy.New(policy.Config{Default: policy.Rule{Timeout: -5}}); err == nil || !strings.HasPrefix(err.Error(), "default.timeout") {
+	if _, err := ruleset.New(policy.Config{Default: policy.Rule{Timeout: -5}}); err == nil || !strings.HasPrefix(err.Error(), "default.timeout") {
 		t.Errorf("a negative timeout: %v", err)
 	}
 }
@@ -205,7 +206,7 @@ func TestASetSurvivesStorageAndItsCallersChanges(t *testing.T) {
 	config := parse(t, rules)
 	set := compile(t, config)
 	config.Rules[0].Tools[0] = "wipe"
-	if j := set.Judge(policy.Input{Tool: "wipe", Args: []byte(`{}`)}); j.State != call.Pending {
+	if j := set.Judge(ruleset.Input{Tool: "wipe", Args: []byte(`{}`)}); j.State != call.Pending {
 		t.Errorf("the caller changed the set: %s", j.Reason)
 	}
 	stored, err := json.Marshal(set)

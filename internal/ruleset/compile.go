@@ -1,6 +1,9 @@
-package policy
+// Package ruleset checks the rules of package policy, and judges calls by them.
+package ruleset
 
 import (
+	"github.com/sayso/sayso/policy"
+
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
@@ -19,11 +22,11 @@ import (
 	"github.com/sayso/sayso/internal/suggest"
 )
 
-const defaultTimeout = Timeout(24 * time.Hour)
+const defaultTimeout = policy.Timeout(24 * time.Hour)
 
 // A Set is a checked Config, ready to judge calls. It never changes.
 type Set struct {
-	config   Config
+	config   policy.Config
 	text     []byte
 	hash     string
 	rules    []*rule
@@ -31,14 +34,14 @@ type Set struct {
 }
 
 type rule struct {
-	Rule
+	policy.Rule
 	when     cel.Program
 	commands []*shell.Pattern
 	paths    []*paths.Glob
 }
 
-// New checks and compiles a Config. A mistake is an [*Error].
-func New(config Config) (*Set, error) {
+// New checks and compiles a Config. A mistake is an [*policy.Error].
+func New(config policy.Config) (*Set, error) {
 	if err := checkUnstorable("default", config.Default); err != nil {
 		return nil, err
 	}
@@ -65,7 +68,7 @@ func New(config Config) (*Set, error) {
 		at := fmt.Sprintf("rules[%d]", i)
 		r.Name = cmp.Or(r.Name, fmt.Sprintf("rule %d", i+1))
 		if names[r.Name] {
-			return nil, &Error{at + ".name", fmt.Sprintf("the name %q is taken", r.Name)}
+			return nil, mistake(at+".name", fmt.Sprintf("the name %q is taken", r.Name))
 		}
 		names[r.Name] = true
 		if err := checkSelection(at, s.config.Rules[i]); err != nil {
@@ -78,10 +81,10 @@ func New(config Config) (*Set, error) {
 		s.rules = append(s.rules, compiled)
 	}
 	d := s.config.Default
-	if d.selects() || d.Name != "" || d.PathArgs != nil {
-		return nil, &Error{"default", "the default is for calls that no rule matches; it takes no name, tools, when, commands or paths"}
+	if selects(d) || d.Name != "" || d.PathArgs != nil {
+		return nil, mistake("default", "the default is for calls that no rule matches; it takes no name, tools, when, commands or paths")
 	}
-	d.Name, d.Action = "default", cmp.Or(d.Action, Ask)
+	d.Name, d.Action = "default", cmp.Or(d.Action, policy.Ask)
 	if s.fallback, err = compile("default", d); err != nil {
 		return nil, err
 	}
@@ -100,20 +103,20 @@ func (s *Set) Hash() string { return s.hash }
 func (s *Set) MarshalJSON() ([]byte, error) { return s.text, nil }
 
 // Reviewers returns the listed reviewers. Treat them as read-only.
-func (s *Set) Reviewers() []Reviewer { return s.config.Reviewers }
+func (s *Set) Reviewers() []policy.Reviewer { return s.config.Reviewers }
 
 // Reviewer returns the listed reviewer of that name.
-func (s *Set) Reviewer(name string) (Reviewer, bool) {
-	i := slices.IndexFunc(s.config.Reviewers, func(r Reviewer) bool { return r.Name == name })
+func (s *Set) Reviewer(name string) (policy.Reviewer, bool) {
+	i := slices.IndexFunc(s.config.Reviewers, func(r policy.Reviewer) bool { return r.Name == name })
 	if i < 0 {
-		return Reviewer{}, false
+		return policy.Reviewer{}, false
 	}
 	return s.config.Reviewers[i], true
 }
 
 // Naming returns the rules that can apply to a tool, and the default, with
 // their names filled in.
-func (s *Set) Naming(tool string) (rules []Rule, fallback Rule) {
+func (s *Set) Naming(tool string) (rules []policy.Rule, fallback policy.Rule) {
 	for _, r := range s.rules {
 		if r.names(tool) {
 			rules = append(rules, r.Rule)
@@ -127,48 +130,48 @@ func (s *Set) NamesPathArgs() bool {
 	return slices.ContainsFunc(s.rules, func(r *rule) bool { return len(r.PathArgs) > 0 })
 }
 
-func (r Rule) selects() bool {
+func selects(r policy.Rule) bool {
 	return len(r.Tools) > 0 || r.When != "" || len(r.Commands) > 0 || len(r.Paths) > 0
 }
 
 // checkUnstorable finds the mistakes that a trip through JSON would hide.
-func checkUnstorable(at string, r Rule) error {
+func checkUnstorable(at string, r policy.Rule) error {
 	// An empty list would silently widen the rule.
 	keys := []string{"tools", "commands", "paths", "reviewers"}
 	for i, list := range [][]string{r.Tools, r.Commands, r.Paths, r.Reviewers} {
 		if list != nil && len(list) == 0 {
-			return &Error{at + "." + keys[i], "the list is empty; fill it or leave it out"}
+			return mistake(at+"."+keys[i], "the list is empty; fill it or leave it out")
 		}
 	}
-	if r.Timeout < 0 && r.Timeout != Never {
-		return &Error{at + ".timeout", "the timeout cannot be negative"}
+	if r.Timeout < 0 && r.Timeout != policy.Never {
+		return mistake(at+".timeout", "the timeout cannot be negative")
 	}
 	return nil
 }
 
-func checkSelection(at string, r Rule) error {
+func checkSelection(at string, r policy.Rule) error {
 	asks := len(r.Reviewers)+len(r.EscalateTo)+len(r.Channels) > 0 ||
 		r.Approvals != 0 || r.ExcludeRequester || r.Timeout != 0 || r.OnTimeout != ""
 	switch {
-	case !r.selects():
-		return &Error{at, `the rule selects no calls; give it tools, when, commands or paths (tools: ["*"] is every tool)`}
+	case !selects(r):
+		return mistake(at, `the rule selects no calls; give it tools, when, commands or paths (tools: ["*"] is every tool)`)
 	case r.Action == "":
-		return &Error{at, "the rule has no action; use allow, ask or deny"}
-	case asks && (r.Action == Allow || r.Action == Deny):
-		return &Error{at + ".action", fmt.Sprintf("a rule with reviewers, approvals, a timeout or channels must ask, not %s", r.Action)}
+		return mistake(at, "the rule has no action; use allow, ask or deny")
+	case asks && (r.Action == policy.Allow || r.Action == policy.Deny):
+		return mistake(at+".action", fmt.Sprintf("a rule with reviewers, approvals, a timeout or channels must ask, not %s", r.Action))
 	case len(r.PathArgs) > 0 && len(r.Paths) == 0:
-		return &Error{at + ".path_args", "path_args needs paths"}
+		return mistake(at+".path_args", "path_args needs paths")
 	}
 	return nil
 }
 
-func compile(at string, r Rule) (*rule, error) {
+func compile(at string, r policy.Rule) (*rule, error) {
 	fail := func(key, format string, args ...any) (*rule, error) {
-		return nil, &Error{at + "." + key, fmt.Sprintf(format, args...)}
+		return nil, mistake(at+"."+key, fmt.Sprintf(format, args...))
 	}
 	switch {
-	case r.Action != Allow && r.Action != Ask && r.Action != Deny:
-		return fail("action", "unknown action %q; %s", r.Action, suggest.Hint(r.Action, Allow, Ask, Deny))
+	case r.Action != policy.Allow && r.Action != policy.Ask && r.Action != policy.Deny:
+		return fail("action", "unknown action %q; %s", r.Action, suggest.Hint(r.Action, policy.Allow, policy.Ask, policy.Deny))
 	case !slices.Contains([]call.OnTimeout{"", call.Deny, call.Abort, call.Escalate}, r.OnTimeout):
 		return fail("on_timeout", "unknown choice %q; %s", r.OnTimeout, suggest.Hint(r.OnTimeout, call.Deny, call.Escalate, call.Abort))
 	case r.Approvals < 0:
@@ -177,7 +180,7 @@ func compile(at string, r Rule) (*rule, error) {
 		return fail("on_timeout", "escalate needs escalate_to")
 	case r.OnTimeout != call.Escalate && len(r.EscalateTo) > 0:
 		return fail("escalate_to", "escalate_to needs on_timeout: escalate")
-	case r.OnTimeout != "" && r.Timeout == Never:
+	case r.OnTimeout != "" && r.Timeout == policy.Never:
 		return fail("on_timeout", "on_timeout cannot happen with timeout: never")
 	}
 	c := &rule{Rule: r}
@@ -214,8 +217,10 @@ func (r *rule) need() call.Need {
 		Rule: r.Name, Reviewers: r.Reviewers, Approvals: max(r.Approvals, 1), ExcludeRequester: r.ExcludeRequester,
 		OnTimeout: r.OnTimeout, EscalateTo: r.EscalateTo, Channels: r.Channels,
 	}
-	if r.Timeout != Never {
+	if r.Timeout != policy.Never {
 		n.TimeoutMS = max(time.Duration(cmp.Or(r.Timeout, defaultTimeout)).Milliseconds(), 1)
 	}
 	return n
 }
+
+func mistake(path, detail string) error { return &policy.Error{Path: path, Detail: detail} }

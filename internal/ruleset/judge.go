@@ -1,6 +1,8 @@
-package policy
+package ruleset
 
 import (
+	"github.com/sayso/sayso/policy"
+
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -10,9 +12,10 @@ import (
 	"strings"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/paths"
 	"github.com/sayso/sayso/internal/shell"
-	"github.com/sayso/sayso/tool"
 )
 
 // An Input is a call as the rules see it.
@@ -31,16 +34,16 @@ type Input struct {
 
 // A Match is a rule that applies to a call.
 type Match struct {
-	Rule   string `json:"rule"`
-	Action Action `json:"action"`
-	Why    string `json:"why"`
+	Rule   string        `json:"rule"`
+	Action policy.Action `json:"action"`
+	Why    string        `json:"why"`
 }
 
 // A Judgement is what the rules say about a call.
 type Judgement struct {
-	call.Verdict
+	life.Verdict
 	// Action is the one that won.
-	Action Action
+	Action policy.Action
 	// Matches lists every rule that applies, also those that lose.
 	Matches []Match
 	// Specific is set when a commands or paths pattern allows the call.
@@ -64,18 +67,18 @@ func (s *Set) Judge(in Input) Judgement {
 		case !ok && why != "":
 			notes = append(notes, quoteRule(r.Name)+" does not apply: "+why)
 		case !ok:
-		case r.Action == Allow && len(r.commands) > 0:
+		case r.Action == policy.Allow && len(r.commands) > 0:
 			allowingCommands = append(allowingCommands, r)
 		default:
 			matched, j.Matches = append(matched, r), append(j.Matches, Match{r.Name, r.Action, why})
 		}
 	}
 	for _, r := range c.allowedBy(allowingCommands) {
-		matched, j.Matches = append(matched, r), append(j.Matches, Match{r.Name, Allow, "its commands are allowed"})
+		matched, j.Matches = append(matched, r), append(j.Matches, Match{r.Name, policy.Allow, "its commands are allowed"})
 	}
 
-	action := Allow
-	for _, stricter := range []Action{Ask, Deny} {
+	action := policy.Allow
+	for _, stricter := range []policy.Action{policy.Ask, policy.Deny} {
 		if slices.ContainsFunc(matched, func(r *rule) bool { return r.Action == stricter }) {
 			action = stricter
 		}
@@ -87,10 +90,10 @@ func (s *Set) Judge(in Input) Judgement {
 		}
 		j.Rules = append(j.Rules, r.Name)
 		reasons = append(reasons, fmt.Sprintf("%s %s: %s", quoteRule(r.Name), verbs[action], j.Matches[i].Why))
-		if action == Ask {
+		if action == policy.Ask {
 			j.Needs = append(j.Needs, r.need())
 		}
-		j.Specific = j.Specific || action == Allow && len(r.commands)+len(r.paths) > 0
+		j.Specific = j.Specific || action == policy.Allow && len(r.commands)+len(r.paths) > 0
 	}
 	if len(matched) == 0 {
 		action, j.Rules, reasons = s.fallback.Action, []string{s.fallback.Name}, []string{"no rule names this tool"}
@@ -98,30 +101,30 @@ func (s *Set) Judge(in Input) Judgement {
 			reasons[0] = "no rule matches this call"
 		}
 		reasons[0] += ", and the default " + verbs[action]
-		if action == Ask {
+		if action == policy.Ask {
 			j.Needs = []call.Need{s.fallback.need()}
 		}
 	}
-	if action != Allow {
+	if action != policy.Allow {
 		reasons = append(reasons, notes...)
 	}
 	j.Action, j.State, j.Reason = action, states[action], strings.Join(reasons, "; ")
-	if action != Ask {
+	if action != policy.Ask {
 		j.Cause = call.ByRule
 	}
-	if in.Question && (action == Allow || len(matched) == 0) {
-		j.Verdict, j.Specific = s.Hold(call.Verdict{State: call.Approved}, "the agent asks for approval"), false
-		j.Action = Ask
+	if in.Question && (action == policy.Allow || len(matched) == 0) {
+		j.Verdict, j.Specific = s.Hold(life.Verdict{State: call.Approved}, "the agent asks for approval"), false
+		j.Action = policy.Ask
 	}
 	return j
 }
 
 // Hold makes a verdict ask, for a reason of the gate's own, unless it denies.
 // An allowed call then waits for whomever the default names.
-func (s *Set) Hold(v call.Verdict, reason string) call.Verdict {
+func (s *Set) Hold(v life.Verdict, reason string) life.Verdict {
 	switch v.State {
 	case call.Approved:
-		return call.Verdict{State: call.Pending, Reason: reason, Rules: []string{s.fallback.Name}, Needs: []call.Need{s.fallback.need()}}
+		return life.Verdict{State: call.Pending, Reason: reason, Rules: []string{s.fallback.Name}, Needs: []call.Need{s.fallback.need()}}
 	case call.Pending:
 		v.Reason = reason + "; " + v.Reason
 	default:
@@ -146,8 +149,8 @@ func (s *Set) Unplaced(tool string, args map[string]any) string {
 }
 
 var (
-	verbs  = map[Action]string{Allow: "allows", Ask: "asks", Deny: "denies"}
-	states = map[Action]call.State{Allow: call.Approved, Ask: call.Pending, Deny: call.Denied}
+	verbs  = map[policy.Action]string{policy.Allow: "allows", policy.Ask: "asks", policy.Deny: "denies"}
+	states = map[policy.Action]call.State{policy.Allow: call.Approved, policy.Ask: call.Pending, policy.Deny: call.Denied}
 )
 
 func quoteRule(name string) string {
@@ -170,7 +173,7 @@ func (r *rule) names(tool string) bool {
 // with other rules'. Beside false, why is set only if the condition failed to evaluate.
 func (r *rule) match(c *candidate) (why string, ok bool) {
 	var parts []string
-	if len(r.commands) > 0 && r.Action != Allow {
+	if len(r.commands) > 0 && r.Action != policy.Allow {
 		i := slices.IndexFunc(r.commands, func(p *shell.Pattern) bool { return c.script() != nil && c.script().Matches(p) })
 		if i < 0 {
 			return "", false
@@ -189,7 +192,7 @@ func (r *rule) match(c *candidate) (why string, ok bool) {
 		switch {
 		case err != nil:
 			parts = append(parts, fmt.Sprintf("its condition (%s) cannot be evaluated: %.200v", r.When, err))
-			if r.Action == Allow {
+			if r.Action == policy.Allow {
 				return parts[len(parts)-1], false
 			}
 		case !holds:
@@ -204,7 +207,7 @@ func (r *rule) match(c *candidate) (why string, ok bool) {
 func (r *rule) matchPaths(c *candidate) (why string, ok bool) {
 	resolved, written := c.files(r.PathArgs)
 	folder := cmp.Or(c.Links["."], c.Scope)
-	if r.Action == Allow {
+	if r.Action == policy.Allow {
 		outside := func(file string) bool {
 			return !slices.ContainsFunc(r.paths, func(g *paths.Glob) bool { return g.Covers(folder, file) })
 		}
@@ -230,7 +233,7 @@ type candidate struct {
 }
 
 func (c *candidate) args() map[string]any {
-	if c.Decoded == nil && (tool.Decode(c.Args, &c.Decoded) != nil || c.Decoded == nil) {
+	if c.Decoded == nil && (exact.Decode(c.Args, &c.Decoded) != nil || c.Decoded == nil) {
 		c.Decoded = map[string]any{} // conditions then fail safe
 	}
 	return c.Decoded
@@ -238,7 +241,7 @@ func (c *candidate) args() map[string]any {
 
 func (c *candidate) vars() map[string]any {
 	if c.variables == nil {
-		c.variables = map[string]any{"tool": c.Tool, "args": exact{}.NativeToValue(c.args()), "agent": c.Agent, "requester": c.Requester, "scope": c.Scope}
+		c.variables = map[string]any{"tool": c.Tool, "args": unrounded{}.NativeToValue(c.args()), "agent": c.Agent, "requester": c.Requester, "scope": c.Scope}
 	}
 	return c.variables
 }
