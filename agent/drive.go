@@ -107,7 +107,7 @@ func (d *driver) step(ctx context.Context, w *work) (err error) {
 			w.save(t, "")
 			return nil
 		case next < 0 && w.state.steps < d.config.MaxSteps:
-			w.save(t, d.holder)
+			w.hold(t, d.holder)
 			return nil
 		case next < 0:
 			err = w.stop(fmt.Sprintf("it reached the limit of %d steps", d.config.MaxSteps), "")

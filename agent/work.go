@@ -122,9 +122,19 @@ func (w *work) save(t *Thread, holder string) {
 	case t.Status == Running:
 		r.Due = now.UnixMilli()
 	case t.Question != "":
-		r.State = threadAsking
+		r.State, r.Due = threadAsking, store.Forever
 	}
 	w.tx.Put(*r)
+}
+
+// hold is save for a driver that goes on to ask the model. A lease with most of
+// its time left needs no write: the commit of the model's turn checks it.
+func (w *work) hold(t *Thread, holder string) {
+	if r := w.record; r.Holder == holder && r.Held > w.tx.Now().Add(gate.LeaseOf(w.tx.Gate)*2/3).UnixMilli() {
+		w.tx.Trust(r.ID)
+		return
+	}
+	w.save(t, holder)
 }
 
 // leasedByOther reports whether another driver is at work on the thread.

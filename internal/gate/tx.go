@@ -94,6 +94,9 @@ func (tx *Tx) Now() time.Time { return tx.now }
 // Fresh sends all further reads to the database, for a Tx that expects to write nothing.
 func (tx *Tx) Fresh() { tx.fresh = true }
 
+// Trust accepts a record as it was read, even from memory and with no check.
+func (tx *Tx) Trust(id string) { tx.byID[id].cached = false }
+
 // For makes the Tx act for someone else, until restore is called.
 func (tx *Tx) For(who call.Actor) (restore func()) {
 	before := tx.Gate

@@ -175,7 +175,13 @@ func (s *Store) attempt(writes []*write) (stale []string, mayBeOne bool, err err
 	}
 	ctx, cancel := s.dialect.bound()
 	defer cancel()
-	var last int64
+	last, err := s.applyAlone(ctx, &b)
+	if !errors.Is(err, errNeedsTx) {
+		if err == nil {
+			s.watches.committed(&b, last)
+		}
+		return nil, false, err
+	}
 	err = s.inTx(ctx, func(tx *sql.Tx) (err error) {
 		if last, stale, err = s.dialect.apply(ctx, tx, &b); len(stale) > 0 {
 			return ErrStale
@@ -190,6 +196,17 @@ func (s *Store) attempt(writes []*write) (stale []string, mayBeOne bool, err err
 		s.watches.committed(&b, last)
 	}
 	return stale, mayBeOne, err
+}
+
+// errNeedsTx means that nothing was written, and a transaction must be used.
+var errNeedsTx = errors.New("it needs a transaction")
+
+// applyAlone spares a batch of only records and events the trips to begin and commit.
+func (s *Store) applyAlone(ctx context.Context, b *batch) (last int64, err error) {
+	if s.hook.Load() != nil || slices.ContainsFunc(b.changes, func(c *Change) bool { return len(c.Mark)+len(c.Unmark) > 0 || c.Erase }) {
+		return 0, errNeedsTx
+	}
+	return s.dialect.applyAlone(ctx, s.writer, b)
 }
 
 // applyRest writes what is the same for both databases, and rare.

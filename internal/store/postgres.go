@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
@@ -96,9 +97,16 @@ updated AS (
 	SET version = c.version, events = c.events, state = c.state, due = nullif(c.due, 0), holder = c.holder, held = c.held
 	FROM changes c WHERE c.version > 1 AND r.id = c.id AND r.version = c.version - 1 RETURNING r.id
 )
-SELECT seq, clock_timestamp(),
-	array_to_string(array(SELECT id FROM changes EXCEPT ALL (SELECT id FROM inserted UNION ALL SELECT id FROM updated)), ' ')
-FROM head`
+`
+
+// The ends of applyBatch: one names the stale records, and the other fails, by
+// dividing by zero, if there are any.
+const (
+	orNameStale = `SELECT seq, clock_timestamp(),
+	array_to_string(array(SELECT id FROM changes EXCEPT ALL (SELECT id FROM inserted UNION ALL SELECT id FROM updated)), ' ') FROM head`
+	orFail = `SELECT seq / ((SELECT count(*) FROM inserted) + (SELECT count(*) FROM updated) = cardinality($6::text[]))::int,
+	clock_timestamp(), '' FROM head`
+)
 
 func column[Row, T any](rows []Row, field func(Row) T) []T {
 	values := make([]T, len(rows))
@@ -109,10 +117,23 @@ func column[Row, T any](rows []Row, field func(Row) T) []T {
 }
 
 func (d *postgresDialect) apply(ctx context.Context, tx *sql.Tx, b *batch) (last int64, stale []string, err error) {
+	return d.send(ctx, tx, applyBatch+orNameStale, b)
+}
+
+func (d *postgresDialect) applyAlone(ctx context.Context, db *sql.DB, b *batch) (int64, error) {
+	last, _, err := d.send(ctx, db, applyBatch+orFail, b)
+	// After these classes of error, in the data or past a limit, nothing was stored.
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && slices.Contains([]string{"22", "23", "54"}, e.Code[:2]) {
+		return 0, errNeedsTx
+	}
+	return last, err
+}
+
+func (d *postgresDialect) send(ctx context.Context, db rowQuerier, statement string, b *batch) (last int64, stale []string, err error) {
 	entries, records := b.entries, slices.Concat(b.inserts, b.updates)
 	var now time.Time
 	var ids string
-	err = tx.QueryRowContext(ctx, applyBatch,
+	err = db.QueryRowContext(ctx, statement,
 		column(entries, func(e *Entry) string { return e.Subject }),
 		column(entries, func(e *Entry) int64 { return int64(e.N) }),
 		column(entries, func(e *Entry) string { return e.Person }),

@@ -82,11 +82,23 @@ func (s *Store) Find(ctx context.Context, q Query) ([]Record, error) {
 		args = append(append([]any{q.Person, from, to}, args...), q.Limit)
 		return s.records(ctx, `WHERE id IN (`+ids+`) ORDER BY id`+order, args...)
 	}
+	if q.State != "" {
+		where += stateIndex(q.State)
+	}
 	if Call.Has(q.Prefix) && (q.Agent != "" || q.Tool != "") {
 		where += indexFor(call.State(q.State))
 	}
 	args = append(append([]any{from, to}, args...), q.Limit)
 	return s.records(ctx, `WHERE id >= ? AND id < ?`+where+` ORDER BY id`+order+` LIMIT ?`, args...)
+}
+
+// stateIndex returns the condition of the partial index that holds a state. Of
+// threads it holds only those with a due time.
+func stateIndex(state string) string {
+	if state == string(call.Running) || strings.HasPrefix(state, "thread.") {
+		return ` AND due IS NOT NULL`
+	}
+	return ` AND id < 't' AND state <> 'running'`
 }
 
 // indexFor returns the condition of the partial indexes that suit a search by
@@ -122,7 +134,7 @@ func (s *Store) Due(ctx context.Context, q Query, by int64, from Record) ([]Reco
 
 // Count returns how many records are in a state.
 func (s *Store) Count(ctx context.Context, state string) (n int, err error) {
-	err = s.row(ctx, `SELECT count(*) FROM sayso_records WHERE state = ?`, []any{state}, &n)
+	err = s.row(ctx, `SELECT count(*) FROM sayso_records WHERE state = ?`+stateIndex(state), []any{state}, &n)
 	return n, err
 }
 

@@ -176,6 +176,11 @@ func (*sqliteDialect) name() string               { return "sqlite" }
 func (*sqliteDialect) now() time.Time             { return time.Now() }
 func (*sqliteDialect) rebind(query string) string { return query }
 
+// applyAlone has no trips to save.
+func (*sqliteDialect) applyAlone(context.Context, *sql.DB, *batch) (int64, error) {
+	return 0, errNeedsTx
+}
+
 // lockSchema has nothing to do: begin took the write lock.
 func (*sqliteDialect) lockSchema(context.Context, *sql.Tx) error { return nil }
 

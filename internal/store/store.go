@@ -81,6 +81,8 @@ type dialect interface {
 	// apply writes records and events. It returns the seq of the last event,
 	// and the ids that failed their version check.
 	apply(ctx context.Context, tx *sql.Tx, b *batch) (last int64, stale []string, err error)
+	// applyAlone is apply and commit in one step, or else errNeedsTx.
+	applyAlone(ctx context.Context, db *sql.DB, b *batch) (last int64, err error)
 	// rebind turns ? placeholders into the database's own.
 	rebind(query string) string
 	// bound gives a statement its time limit.

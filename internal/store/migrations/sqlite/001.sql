@@ -11,7 +11,8 @@ CREATE TABLE sayso_records (
     key     TEXT
 ) STRICT;
 CREATE UNIQUE INDEX sayso_records_key ON sayso_records (key) WHERE key IS NOT NULL;
-CREATE INDEX sayso_records_state ON sayso_records (state, id);
+-- Threads and running calls change often, and are found by when they are due.
+CREATE INDEX sayso_records_state ON sayso_records (state, id) WHERE id < 't' AND state <> 'running';
 CREATE INDEX sayso_records_due ON sayso_records (state, due, id) WHERE due IS NOT NULL;
 CREATE INDEX sayso_records_pending ON sayso_records (agent, due) WHERE state = 'pending';
 CREATE INDEX sayso_records_agent ON sayso_records (agent, id) WHERE id < 'd';
