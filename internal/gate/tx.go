@@ -189,14 +189,24 @@ func (tx *Tx) Put(r store.Record, events ...call.Event) []call.Event {
 		e.Subject, e.N, e.Time = r.ID, r.Events, tx.now
 		e.Actor, e.Role, e.Channel = tx.who.Name, tx.who.Role, tx.who.Channel
 	}
-	it.record, it.dirty, it.change.Events = r, true, append(it.change.Events, events...)
+	it.record, it.dirty = r, true
+	it.addEvents(events)
 	it.change.Wake = ""
 	return events
 }
 
+func (it *item) addEvents(events []call.Event) {
+	if len(it.change.Events) == 0 {
+		it.change.Events = slices.Clip(events) // events are large, and most items get only these
+	} else {
+		it.change.Events = append(it.change.Events, events...)
+	}
+}
+
 // putCall takes the outcome of a step.
 func (tx *Tx) putCall(it *item, c *call.Call, events []call.Event) {
-	it.call, it.change.Events = c, append(it.change.Events, events...)
+	it.call = c
+	it.addEvents(events)
 	r := &it.record
 	due := r.Due
 	r.Events, r.State, r.Due = c.Ledger.Events, string(c.State), DueOf(c)

@@ -51,10 +51,11 @@ func (q *queue) close() {
 func (s *Store) Commit(changes ...*Change) error {
 	w := &write{changes: changes, done: make(chan error, 1)}
 	for _, c := range changes {
-		for _, e := range c.Events {
-			entry, err := encode(e)
+		w.entries = slices.Grow(w.entries, len(c.Events))
+		for i := range c.Events {
+			entry, err := encode(&c.Events[i])
 			if err != nil {
-				return fmt.Errorf("encode an event of %s: %w", e.Subject, err)
+				return fmt.Errorf("encode an event of %s: %w", c.Record.ID, err)
 			}
 			w.entries = append(w.entries, entry)
 			w.bytes += len(entry.Body) + len(entry.Content)
@@ -159,7 +160,8 @@ func dropRivals(writes []*write) (kept, rivals []*write) {
 // attempt runs one transaction. mayBeOne is set when it failed in a way that a
 // single write can cause, and surely stored nothing.
 func (s *Store) attempt(writes []*write) (stale []string, mayBeOne bool, err error) {
-	var b batch
+	most := 2 * len(writes) // as a rule
+	b := batch{make([]*Change, 0, most), make([]*Record, 0, most/2), make([]*Record, 0, most), make([]*Entry, 0, most)}
 	for _, w := range writes {
 		b.changes = append(b.changes, w.changes...)
 		for i := range w.entries {

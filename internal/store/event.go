@@ -8,7 +8,9 @@ import (
 	"database/sql"
 	"encoding/base64"
 	"errors"
+	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -39,19 +41,27 @@ type Entry struct {
 	Content []byte
 }
 
-func encode(e call.Event) (Entry, error) {
-	entry := Entry{Subject: e.Subject, N: e.N, Person: personOf(e)}
-	content := bytes.NewBuffer(make([]byte, SaltSize, len(e.Args)+len(e.Output)+len(e.Value)+len(e.Text)+256))
-	if err := json.MarshalWrite(content, &e.Content, lenient); err != nil {
-		return entry, err
-	}
-	if string(content.Bytes()[SaltSize:]) != "{}" {
-		_, _ = rand.Read(content.Bytes()[:SaltSize]) // never fails
-		entry.Content, e.ContentHash = content.Bytes(), contentHash(content.Bytes())
-	}
+// scratchEvents spares each event a copy on the heap, which the encoder would force.
+var scratchEvents = sync.Pool{New: func() any { return new(call.Event) }}
+
+func encode(event *call.Event) (entry Entry, err error) {
+	e := scratchEvents.Get().(*call.Event)
+	defer scratchEvents.Put(e)
+	*e = *event
 	e.Content, e.Seq = call.Content{}, 0
-	var err error
-	entry.Body, err = json.Marshal(&e, lenient)
+	entry = Entry{Subject: e.Subject, N: e.N, Person: personOf(*e)}
+	if c := &event.Content; !reflect.ValueOf(c).Elem().IsZero() {
+		size := len(c.Args) + len(c.Output) + len(c.Value) + len(c.Text) + len(c.Context) + len(c.Reason) + len(c.Comment)
+		content := bytes.NewBuffer(make([]byte, SaltSize, SaltSize+size+64))
+		if err := json.MarshalWrite(content, c, lenient); err != nil {
+			return entry, err
+		}
+		if string(content.Bytes()[SaltSize:]) != "{}" {
+			_, _ = rand.Read(content.Bytes()[:SaltSize]) // never fails
+			entry.Content, e.ContentHash = content.Bytes(), contentHash(content.Bytes())
+		}
+	}
+	entry.Body, err = json.Marshal(e, lenient)
 	return entry, err
 }
 

@@ -144,20 +144,26 @@ func (s *Store) Pending(ctx context.Context, agent string, now int64) (n int, er
 	return n, err
 }
 
-// Marked returns, for each name, the ids of up to 100 records marked with it
+// markedQueries holds Marked's query for each number of names.
+var markedQueries = func() (queries [8]string) {
+	queries[0] = `SELECT * FROM (SELECT -1, id FROM sayso_records WHERE state = 'running' AND due <= ? ORDER BY due LIMIT 1) l`
+	for i := range len(queries) - 1 {
+		queries[i+1] = queries[i] + ` UNION ALL SELECT * FROM (SELECT ` + strconv.Itoa(i) +
+			`, id FROM sayso_marks WHERE mark = ? AND until > ? ORDER BY until DESC, id DESC LIMIT 100) m`
+	}
+	return queries
+}()
+
+// Marked returns, for each of up to seven names, the ids of up to 100 records marked with it
 // beyond now, the longest-lasting first. In the same trip it reports whether a
 // running call's lease has lapsed, since that can add marks.
 func (s *Store) Marked(ctx context.Context, now int64, names ...string) (ids [][]string, lapsed bool, err error) {
-	var query strings.Builder
-	query.WriteString(`SELECT * FROM (SELECT -1, id FROM sayso_records WHERE state = 'running' AND due <= ? ORDER BY due LIMIT 1) l`)
-	args := []any{now}
-	for i, name := range names {
-		query.WriteString(` UNION ALL SELECT * FROM (SELECT ` + strconv.Itoa(i) +
-			`, id FROM sayso_marks WHERE mark = ? AND until > ? ORDER BY until DESC, id DESC LIMIT 100) m`)
-		args = append(args, name, now)
+	args := append(make([]any, 0, 1+2*len(names)), now)
+	for _, name := range names {
+		args = append(args, name, args[0])
 	}
 	ids = make([][]string, len(names))
-	err = s.each(ctx, query.String(), args, func(rows *sql.Rows) error {
+	err = s.each(ctx, markedQueries[len(names)], args, func(rows *sql.Rows) error {
 		var i int
 		var id string
 		if err := rows.Scan(&i, &id); err != nil {
