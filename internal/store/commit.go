@@ -17,6 +17,11 @@ var ErrStale = errors.New("the record has changed")
 // batchBytes bounds how much one transaction takes from the queue.
 const batchBytes = 8 << 20
 
+// heapFloor is taken once writes queue up. A busy gate makes much garbage beside
+// a small live heap, so the collector would run fifty times a second. A block that
+// is never touched makes it run less often, and changes no setting of the program's.
+var heapFloor = sync.OnceValue(func() []byte { return make([]byte, 24<<20) })
+
 // A write is one caller's changes, which commit together.
 type write struct {
 	changes []*Change
@@ -79,6 +84,7 @@ func (s *Store) Commit(changes ...*Change) error {
 	// A lone writer commits on its own goroutine, and leaves any others to a new one.
 	s.commit([]*write{w})
 	if writes := s.take(); writes != nil {
+		heapFloor()
 		go func() {
 			for ; writes != nil; writes = s.take() {
 				s.commit(writes)
