@@ -139,6 +139,9 @@ func (h *home) outbox() (mails []string) {
 	return mails
 }
 
+// A session of its own keeps a child away from the terminal of whoever runs the tests.
+var childAttributes = syscall.SysProcAttr{Setsid: true}
+
 // command returns any program, set up to run on this machine.
 func (h *home) command(program string, args ...string) *exec.Cmd {
 	if programs[program] != nil {
@@ -146,8 +149,7 @@ func (h *home) command(program string, args ...string) *exec.Cmd {
 	}
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = h.work, h.env, time.Second
-	// A session of its own keeps it away from the terminal of whoever runs the tests.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.SysProcAttr = new(childAttributes)
 	return cmd
 }
 
