@@ -28,7 +28,8 @@ type Request struct {
 	// Paths are the files that the call touches, as the caller resolved them.
 	Paths []string `json:"paths,omitempty"`
 	// Links maps other text in the arguments to the file that it leads to on the
-	// caller's side, where that is through a link. It serves rules with path_args.
+	// caller's side, where that is through a link. It serves rules with path_args,
+	// and if there are no Paths, they are made from it.
 	// Where Scope is not the working folder, "." leads to that, for relative globs.
 	Links map[string]string `json:"links,omitempty"`
 	// FolderUnknown says that only the tool knows where a relative path starts.

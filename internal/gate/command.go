@@ -10,6 +10,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/life"
+	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/ruleset"
 )
 
@@ -64,12 +65,19 @@ func (tx *Tx) Claim(id string, claim call.Claim) (c *call.Call, refusal, err err
 	start := life.Start{By: tx.who, Claim: claim, Lease: tx.lease}
 	c, isNew := it.call, it.read.call == nil
 	if rules := tx.Rules(); c.State == call.Approved && !isNew && (rules.Hash() != c.RuleSet || len(claim.Paths)+len(claim.Links) > 0) {
-		in := inputOf(c)
+		in, shown := inputOf(c), c.Paths
+		if len(claim.Paths) == 0 && len(claim.Links) > 0 {
+			in.Decoded = locate.Decode(c.Args)
+			claim.Paths = locate.FromLinks(c.Scope, in.Decoded, claim.Links)
+			if len(shown) == 0 && c.Edit == nil { // there was no link then
+				shown = locate.FromLinks(c.Scope, in.Decoded, nil)
+			}
+		}
 		if in.Links = claim.Links; len(claim.Paths) > 0 {
 			in.Paths = claim.Paths
 		}
 		start.Recheck = rules.Judge(in).Verdict
-		if start.Recheck.State != call.Denied && moved(c.Paths, claim.Paths) {
+		if start.Recheck.State != call.Denied && moved(shown, claim.Paths) {
 			start.Recheck = life.Verdict{State: call.Denied, Cause: call.ByChange, Reason: "a path leads to another file than when the call was shown"}
 		}
 	}

@@ -44,7 +44,8 @@ func (g *Gate) Submit(ctx context.Context, req call.Request) (*call.Call, error)
 		}
 		// The request's paths are those of the arguments before the edit. Its caller must resolve them again,
 		// and see whether its host can take the edit before a release, which is final.
-		if c.Edit != nil && c.State == call.Approved && (req.Release || len(req.Paths)+len(req.Links) > 0) {
+		if c.Edit != nil && c.State == call.Approved && (req.Release || len(req.Paths)+len(req.Links) > 0 ||
+			len(locate.FromLinks(c.Scope, locate.Decode(c.Args), nil)) > 0) {
 			return nil
 		}
 		claim := call.Claim{Claim: req.Claim, Release: req.Release, Definition: p.definition, Paths: req.Paths, Links: req.Links}
@@ -86,6 +87,9 @@ func Prepare(ctx context.Context, g *Gate, req call.Request) (*Proposal, error) 
 	var args map[string]any
 	if req.Args, args, err = def.freeze(req.Args); err != nil {
 		return nil, err
+	}
+	if len(req.Paths) == 0 && len(req.Links) > 0 {
+		req.Paths = locate.FromLinks(req.Scope, args, req.Links)
 	}
 	req.Ask = cmp.Or(req.Ask, locate.Guarded(g.guard, req.Tool, req.Scope, args, req.Paths))
 	if req.FolderUnknown {

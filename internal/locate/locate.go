@@ -20,6 +20,8 @@ const (
 	mostTried = 256
 	// longestPath is more than any system opens.
 	longestPath = 32 << 10
+	// noFile stands for text that names no file. It stays in the list, so that no rule allows it.
+	noFile = "invalid:"
 )
 
 // Decode returns arguments as a map, or nil if they are not fit to submit.
@@ -43,8 +45,7 @@ func ResolveFor(scope, cwd string, args map[string]any, withLinks bool) (resolve
 	named := map[string]bool{}
 	for _, name := range paths.Named(args, nil) {
 		named[name] = true
-		// What is no file stays in the list, so that no rule allows it.
-		resolved = append(resolved, cmp.Or(follow(cwd, name), "invalid:"))
+		resolved = append(resolved, cmp.Or(follow(cwd, name), noFile))
 	}
 	links = map[string]string{}
 	if len(resolved) > 0 && !filepath.IsAbs(scope) {
@@ -77,6 +78,19 @@ func ResolveFor(scope, cwd string, args map[string]any, withLinks bool) (resolve
 	}
 	visit(args)
 	return resolved, links
+}
+
+// FromLinks returns the Paths of a caller that sent only Links, because it does
+// not know which arguments are paths.
+func FromLinks(scope string, args map[string]any, links map[string]string) (resolved []string) {
+	for _, name := range paths.Named(args, nil) {
+		target := cmp.Or(links[name], paths.Lexical(cmp.Or(links["."], scope), name))
+		if len(target) > call.MaxName || strings.ContainsRune(target, 0) {
+			target = noFile
+		}
+		resolved = append(resolved, target)
+	}
+	return resolved
 }
 
 // follow returns "" for text that names no file. A long name can lead to a short one.

@@ -28,7 +28,8 @@ var hostFiles = []string{
 	"managed-settings.json", "claude_desktop_config.json",
 	".codex/hooks.json", ".codex/config.toml", ".codex/managed_config.toml",
 	"etc/codex/hooks.json", "etc/codex/config.toml", "etc/codex/managed_config.toml", "etc/codex/requirements.toml",
-	".gemini/settings.json", "gemini-cli/settings.json", "gemini-cli/system-defaults.json",
+	".gemini/settings.json", ".gemini/trustedFolders.json", ".gemini/.env",
+	"gemini-cli/settings.json", "gemini-cli/system-defaults.json",
 	"GeminiCli/settings.json", "GeminiCli/system-defaults.json",
 	".cursor/hooks.json", ".cursor/mcp.json",
 }

@@ -285,7 +285,7 @@ func (c *candidate) files(extra []string) (resolved, written []string) {
 		lexical := paths.Lexical(c.Scope, name)
 		written = append(written, lexical)
 		if !usual[name] {
-			resolved = append(resolved, cmp.Or(c.Links[name], lexical))
+			resolved = append(resolved, cmp.Or(c.Links[name], paths.Lexical(cmp.Or(c.Links["."], c.Scope), name)))
 		}
 	}
 	if c.found == nil {

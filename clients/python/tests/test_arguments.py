@@ -121,7 +121,7 @@ def test_an_unfit_edit_does_not_run_for_a_caller_that_comes_back(server):
         with pytest.raises(sayso.Pending) as pending:
             refund(Speed.SLOW)
         server.approve(pending.value.call.id, '{"value":"warp"}')
-        with pytest.raises(sayso.Failed, match="it was never started"):
+        with pytest.raises(sayso.Failed, match=r"it could not be started; \w+ was not executed"):
             refund(Speed.SLOW)
 
 

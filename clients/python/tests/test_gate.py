@@ -225,3 +225,48 @@ def test_a_relative_path_asks_unless_the_scope_says_where_it_starts(server):
         assert write("tmp/x") == "written"
         assert write("tmp/../prod/x").startswith("denied by policy")
     assert write("tmp/x").startswith("denied by a human")
+
+
+@pytest.fixture
+def work(tmp_path):
+    (tmp_path / "prod/deep").mkdir(parents=True)
+    (tmp_path / "work").mkdir()
+    for name, target in {
+        "link": "../prod/deep",
+        "dangling": "../prod/new",
+        "loop": "loop",
+        "rules": "../sayso.yaml",
+    }.items():
+        (tmp_path / "work" / name).symlink_to(target)
+    return tmp_path / "work"
+
+
+def test_rules_see_where_a_link_leads(server, work):
+    save = sayso.tool(lambda **args: "saved", name="safe_save", gate=server.gate(server.deny))
+    with sayso.options(scope=str(work)):
+        for path in ("link/new/x", "link/../x", "gone/../link/x", "dangling", f"{work}/link/x", "~/work/link/x"):
+            assert save(path=path).startswith("denied by policy"), path
+            assert save(into=[path]).startswith("denied by policy"), path
+        assert save(path="loop/x", text="link/x", odd=["", "\0", "a/" * 100000]) == "saved"
+        assert save(path="rules").startswith("denied by a human")
+    with sayso.options(scope=str(work / "link")):
+        assert save(path="x").startswith("denied by policy")
+        assert save(into="x").startswith("denied by policy")
+
+
+def test_a_link_made_during_the_wait_runs_nothing(server, work):
+    def swap(id):
+        (work / "out").symlink_to("..")
+        server.approve(id)
+
+    with pytest.raises(sayso.Denied, match="changed|another file"):
+        sayso.wrap(never, name="save", gate=server.gate(swap))(path=f"{work}/out/x")
+
+
+def test_the_links_of_an_edit_are_followed_for_a_caller_that_comes_back(server, work):
+    save = sayso.tool(lambda path: "saved", name="save", gate=server.gate())
+    for edit, told in [("link/x", "denied by policy"), ("y", "Result: saved")]:
+        with sayso.options(key=edit, wait=False, scope=str(work), conversation=edit):
+            save("x")
+            server.approve(server.calls()[0]["id"], f'{{"path":"{edit}"}}')
+            assert told in save("x")

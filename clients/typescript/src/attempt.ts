@@ -8,6 +8,7 @@ import type { Server } from "./endpoint.js";
 import type { Gate } from "./gate.js";
 import { onInterrupt } from "./interrupt.js";
 import { isObject, type Json, type JsonObject, mend, Numeral, same, stringify } from "./json.js";
+import { linksOf } from "./links.js";
 import { inside, type Options } from "./options.js";
 import { renew, renewer } from "./renew.js";
 import { odd, pollSeconds, send } from "./send.js";
@@ -55,6 +56,7 @@ export class Attempt {
       context: mend(options.context ?? ""),
       scope: options.scope ?? "",
       folder_unknown: !options.scope,
+      links: linksOf(args, options.scope),
       description,
       ...(schema !== undefined && { schema }),
     };
@@ -102,7 +104,8 @@ export class Attempt {
       if (state === "approved") {
         const unfit = this.#unfit();
         if (unfit) return void (await this.#send("/cancel", { comment: unfit }, patienceMs));
-        await this.#take("/claim", { claim: this.#claim });
+        const links = linksOf(this.fields.args ?? null, this.#options.scope); // as they are after the wait
+        await this.#take("/claim", { claim: this.#claim, links });
       } else if (wait && (state === "pending" || state === "running")) {
         const began = performance.now();
         await this.#send(`?wait=${pollSeconds}s&while=${state}`, undefined, Infinity, signal);
@@ -119,7 +122,9 @@ export class Attempt {
     this.#asked = performance.now();
     const conflict = await this.#send(route, body, patienceMs);
     const { state } = this.fields;
-    if (state === "approved" || state === "released" || (route && !conflict && state !== "running")) {
+    // An edited call can stay approved, for us to follow its new paths.
+    const unclaimed = state === "approved" && (route || !this.fields.edit);
+    if (unclaimed || state === "released" || (route && !conflict && state !== "running")) {
       throw conflict ?? odd(`the call is ${String(state)}, which the claim did not ask for`);
     }
     this.#won = state === "running" && !conflict;
@@ -159,7 +164,7 @@ export class Attempt {
 
   async #neverStarted(why: string): Promise<void> {
     this.#won = false;
-    await this.#send("/result", { claim: this.#claim, ok: false, output: `it was never started, because ${why}` }, patienceMs);
+    await this.#send("/result", { claim: this.#claim, ok: false, unstarted: true, output: why }, patienceMs);
   }
 
   get #lease(): number {

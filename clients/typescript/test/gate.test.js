@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { mkdirSync, symlinkSync } from "node:fs";
 import { test } from "node:test";
 
 import * as sayso from "sayso";
@@ -192,4 +193,49 @@ test("a relative path asks unless the scope says where it starts", async (t) => 
     assert.match(await write({ path: "tmp/../prod/x" }), /^denied by policy/);
   });
   assert.match(await write({ path: "tmp/x" }), /^denied by a human/);
+});
+
+function linked({ env: { HOME } }) {
+  for (const folder of ["prod/deep", "work"]) mkdirSync(`${HOME}/${folder}`, { recursive: true });
+  const links = { link: "../prod/deep", dangling: "../prod/new", loop: "loop", rules: "../sayso.yaml" };
+  for (const [name, target] of Object.entries(links)) symlinkSync(target, `${HOME}/work/${name}`);
+  return `${HOME}/work`;
+}
+
+test("rules see where a link leads", async (t) => {
+  const s = await serve(t);
+  const work = linked(s);
+  const save = (input, scope = work) => sayso.tool("safe_save", () => "saved", { gate: s.gate(s.deny), options: () => ({ scope }) })(input);
+  for (const path of ["link/new/x", "link/../x", "gone/../link/x", "dangling", `${work}/link/x`, "~/work/link/x"]) {
+    assert.match(await save({ path }), /^denied by policy/, path);
+    assert.match(await save({ into: [path] }), /^denied by policy/, path);
+  }
+  assert.equal(await save({ path: "loop/x", text: "link/x", odd: ["", "\0", "a/".repeat(100_000)] }), "saved");
+  assert.match(await save({ path: "rules" }), /^denied by a human/);
+  for (const input of [{ path: "x" }, { into: "x" }]) assert.match(await save(input, `${work}/link`), /^denied by policy/);
+});
+
+test("a link made during the wait runs nothing", async (t) => {
+  const s = await serve(t);
+  const work = linked(s);
+  const gate = s.gate((id) => {
+    symlinkSync("..", `${work}/out`);
+    return s.approve(id);
+  });
+  await assert.rejects(sayso.wrap("save", never, { gate })({ path: `${work}/out/x` }), { name: "Denied", message: /changed|another file/ });
+});
+
+test("a caller that comes back follows an edit's links, and says if it could not start", async (t) => {
+  const s = await serve(t);
+  const scope = linked(s);
+  for (const [key, told] of [
+    ['{"path":"link/x"}', /^denied by policy/],
+    ['{"path":"y"}', /Result: saved$/],
+    ['{"path":1}', /^it could not be started; save was not executed/],
+  ]) {
+    const save = sayso.tool("save", () => "saved", { gate: s.gate(), options: () => ({ key, wait: false, scope, conversation: key }) });
+    await save({ path: "x" });
+    await s.approve((await s.calls())[0].id, key);
+    assert.match(await save({ path: "x" }), told);
+  }
 });

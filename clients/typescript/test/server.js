@@ -19,6 +19,7 @@ rules:
   - {tools: ["safe*"], action: allow}
   - {tools: [wipe], action: deny}
   - {tools: [safe_write], paths: ["/srv/prod/**"], action: deny}
+  - {tools: [save, safe_save], paths: ["**/prod/**"], path_args: [into], action: deny}
   - {tools: [urgent], action: ask, timeout: 100ms}
 `;
 

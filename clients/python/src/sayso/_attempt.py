@@ -13,6 +13,7 @@ from ._arguments import Arguments
 from ._call import ERRORS, Call, Error, Rejected, Unknown, error_of
 from ._gate import Gate, process
 from ._json import dumps, same
+from ._links import links_of
 from ._options import Options, inside
 from ._send import POLL_SECONDS, Stop, Stopped, odd, send
 from ._values import encode
@@ -60,6 +61,7 @@ class Attempt:
         """Return the approved arguments if this attempt is to run the function, else None."""
         process.waiting.add(self.withdraw)
         try:
+            self._request["links"] = links_of(self._request["args"], self._request["scope"])
             self._take("", self._request)
             self._advance()
             return self._approved if self._won and self._ready() else None
@@ -83,7 +85,8 @@ class Attempt:
                 if unfit := self._unfit():
                     self._cancel(unfit)
                     return
-                self._take("/claim", {"claim": self._claim})
+                links = links_of(self.call.fields["args"], self._request["scope"])  # as they are after the wait
+                self._take("/claim", {"claim": self._claim, "links": links})
             elif state in ("pending", "running") and self._waits:
                 began = time.monotonic()
                 self._send(f"?wait={POLL_SECONDS}s&while={state}", None, math.inf, self.stop)
@@ -97,7 +100,9 @@ class Attempt:
         self._asked = time.monotonic()
         conflict = self._send(route, dumps(body).encode(), patience)
         state = self.call.state
-        if state in ("approved", "released") or (route and not conflict and state != "running"):
+        # An edited call can stay approved, for us to follow its new paths.
+        unclaimed = state == "approved" and (route or not self.call.edited)
+        if unclaimed or state == "released" or (route and not conflict and state != "running"):
             raise conflict or odd(f"the call is {state}, which the claim did not ask for")
         self._won = state == "running" and not conflict
 
@@ -135,7 +140,7 @@ class Attempt:
 
     def _never_started(self, why: str) -> None:
         self._won = False
-        self._report({"ok": False, "output": f"it was never started, because {why}"}, _PATIENCE)
+        self._report({"ok": False, "unstarted": True, "output": why}, _PATIENCE)
 
     @property
     def _lease(self) -> float:
