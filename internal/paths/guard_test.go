@@ -24,7 +24,7 @@ func TestEditingRulesOrHookSettingsAsks(t *testing.T) {
 	for want, files := range map[string][]string{
 		"own files": {"~/.config/sayso/sayso.yaml", "~/.config/sayso", "~/dotfiles/gate.yaml", "~/.data/sayso/sayso.db-wal", "~/.data/sayso/SAYSO.DB-shm", "~/keys/audit"},
 		"hook settings": {".claude/settings.json", "sub/.Claude/settings.local.json", ".claude/settings.ci.json", ".claude", "~/.claude/settings.json", "~/.claude.json", ".mcp.json",
-			".codex/hooks.json", ".codex/config.toml", "~/moved/hooks.json", ".gemini/settings.json", "/etc/claude-code/managed-settings.d/a.json", "/etc/gemini-cli"},
+			".codex/hooks.json", ".codex/config.toml", "~/moved/hooks.json", ".gemini/settings.json", "~/.gemini/trustedFolders.json", ".gemini/.env", "/etc/claude-code/managed-settings.d/a.json", "/etc/gemini-cli"},
 		"": {"main.go", ".", "~", "/", "~/.config", "~/keys2", "settings.json", ".vscode/settings.json", ".claude/commands/a.md", "sayso.yaml", "*", "gemini-cli"},
 	} {
 		for _, file := range files {
