@@ -259,7 +259,7 @@ def test_a_link_made_during_the_wait_runs_nothing(server, work):
         (work / "out").symlink_to("..")
         server.approve(id)
 
-    with pytest.raises(sayso.Denied, match="changed|another file"):
+    with pytest.raises(sayso.Denied, match=r"changed|another file"):
         sayso.wrap(never, name="save", gate=server.gate(swap))(path=f"{work}/out/x")
 
 
