@@ -162,14 +162,14 @@ func welcome(ctx context.Context, g *sayso.Gate, base, inbox string, hasAgent bo
 
 func newLogger() *slog.Logger { return slog.New(slog.NewJSONHandler(os.Stderr, nil)) }
 
-// paceCollector lets the heap grow by 16 MB and a fifth between collections,
+// paceCollector lets the heap grow by 16 MB and a tenth between collections,
 // where the default doubles it, which is costly with many waiting connections.
 // The floor is a block that is never touched, and so takes no memory.
 func paceCollector() (end func()) {
 	if os.Getenv("GOGC") != "" {
 		return func() {}
 	}
-	floor := make([]byte, 80<<20)
-	debug.SetGCPercent(20)
+	floor := make([]byte, 160<<20)
+	debug.SetGCPercent(10)
 	return func() { runtime.KeepAlive(floor) }
 }

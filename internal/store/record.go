@@ -82,12 +82,7 @@ func (s *Store) Find(ctx context.Context, q Query) ([]Record, error) {
 		args = append(append([]any{q.Person, from, to}, args...), q.Limit)
 		return s.records(ctx, `WHERE id IN (`+ids+`) ORDER BY id`+order, args...)
 	}
-	if q.State != "" {
-		where += stateIndex(q.State)
-	}
-	if Call.Has(q.Prefix) && (q.Agent != "" || q.Tool != "") {
-		where += indexFor(call.State(q.State))
-	}
+	where += q.index()
 	args = append(append([]any{from, to}, args...), q.Limit)
 	return s.records(ctx, `WHERE id >= ? AND id < ?`+where+` ORDER BY id`+order+` LIMIT ?`, args...)
 }
@@ -101,18 +96,22 @@ func stateIndex(state string) string {
 	return ` AND id < 't' AND state <> 'running'`
 }
 
-// indexFor returns the condition of the partial indexes that suit a search by
-// agent or tool. Calls that went the usual way are most of any agent's, and open
-// ones are few, so only the other outcomes need indexes of their own.
-func indexFor(state call.State) string {
-	switch state {
-	case "", call.Succeeded, call.Released:
-		return ` AND id < 'd'`
-	case call.Denied, call.Expired, call.Cancelled, call.Failed:
-		return ` AND state IN ('denied', 'expired', 'cancelled', 'failed')`
-	default:
+// index returns the condition of the one partial index that suits the query.
+// Calls that went the usual way are most of any agent's or tool's, and open ones
+// are few, so only the other outcomes have indexes by both.
+func (q Query) index() string {
+	if Call.Has(q.Prefix) && (q.Agent != "" || q.Tool != "") {
+		switch call.State(q.State) {
+		case "", call.Succeeded, call.Released:
+			return ` AND id < 'd'`
+		case call.Denied, call.Expired, call.Cancelled, call.Failed:
+			return ` AND state IN ('denied', 'expired', 'cancelled', 'failed')`
+		}
+	}
+	if q.State == "" {
 		return ""
 	}
+	return stateIndex(q.State)
 }
 
 func (q Query) conditions() (where string, args []any) {
