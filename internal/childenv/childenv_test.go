@@ -20,6 +20,25 @@ func TestChildrenInheritNothingThatCouldApprove(t *testing.T) {
 	}
 }
 
+func TestAServerInheritsNoSecretThatItsEntryDoesNotName(t *testing.T) {
+	inherited := map[string]bool{
+		"PGPASSWORD": false, "SMTP_PASSWORD": false, "OIDC_SECRET": false, "BANK_KEY": false, "github_token": false,
+		"AWS_SECRET_ACCESS_KEY": false, "HTTPS_PROXY": true, "KEYBOARD": true, "TOKENIZERS_PARALLELISM": true,
+	}
+	for name := range inherited {
+		t.Setenv(name, "a_KEY=b")
+	}
+	env := ForServer(map[string]string{"BANK_KEY": "own"})
+	for name, want := range inherited {
+		if got := slices.Contains(env, name+"=a_KEY=b"); got != want {
+			t.Errorf("%s is inherited: %v, want %v", name, got, want)
+		}
+	}
+	if !slices.Contains(env, "BANK_KEY=own") {
+		t.Error("the server lacks its own key")
+	}
+}
+
 func TestAnEmptyEnvironmentIsNotNil(t *testing.T) {
 	if without(nil, "SAYSO_") == nil || without([]string{"SAYSO_DB=x"}, "SAYSO_") == nil {
 		t.Error("a nil environment makes exec.Cmd pass on everything")

@@ -13,7 +13,7 @@ agent:
 #   bank: {command: ./bank-mcp, env: {KEY: "${BANK_KEY}"}}
 
 # Without this, send_email writes an .eml file and sends nothing.
-# smtp: {host: smtp.example.com, username: sayso, password: "${SMTP_PASSWORD}", from: sayso@example.com}
+# smtp: {host: smtp.example.com, username: sayso, password: "${SAYSO_SMTP_PASSWORD}", from: sayso@example.com}
 
 # Without this list, the one reviewer is the OS user.
 # reviewers:

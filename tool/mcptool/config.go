@@ -33,7 +33,7 @@ type Config struct {
 	Command string   `json:"command,omitempty"`
 	Args    []string `json:"args,omitempty"`
 	// Env adds to what the server inherits, which is everything but SAYSO_*,
-	// ANTHROPIC_* and OPENAI_*.
+	// ANTHROPIC_*, OPENAI_* and names with a word such as KEY, TOKEN or PASSWORD.
 	Env map[string]string `json:"env,omitempty"`
 	Cwd string            `json:"cwd,omitempty"`
 
