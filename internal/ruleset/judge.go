@@ -116,7 +116,34 @@ func (s *Set) Judge(in Input) Judgement {
 		j.Verdict, j.Specific = s.Hold(life.Verdict{State: call.Approved}, "the agent asks for approval"), false
 		j.Action = policy.Ask
 	}
+	if j.Action == policy.Allow {
+		if why := s.mentioned(c); why != "" {
+			j.Verdict, j.Action, j.Specific = s.Hold(j.Verdict, why), policy.Ask, false
+		}
+	}
 	return j
+}
+
+// mentioned returns why a command must ask: a deny or ask rule would match if its
+// words were paths. A word need not be one, so this never denies.
+func (s *Set) mentioned(c *candidate) string {
+	var words *candidate
+	for _, r := range s.rules {
+		if r.Action == policy.Allow || len(r.paths) == 0 || !r.names(c.Tool) || c.script() == nil {
+			continue
+		}
+		if words == nil {
+			words = &candidate{Input: c.Input, command: c.script(), parsed: true}
+			words.Paths = nil
+			for _, mention := range c.script().Mentions() {
+				words.Paths = append(words.Paths, paths.Lexical(c.Scope, mention.Text))
+			}
+		}
+		if why, ok := r.match(words); ok {
+			return fmt.Sprintf("the command may touch a path of %s: %s", quoteRule(r.Name), why)
+		}
+	}
+	return ""
 }
 
 // Hold makes a verdict ask, for a reason of the gate's own, unless it denies.

@@ -214,3 +214,26 @@ func TestASetSurvivesStorageAndItsCallersChanges(t *testing.T) {
 		t.Errorf("the hash does not follow the rules: %v", err)
 	}
 }
+
+func TestAnAllowedCommandAsksIfAWordIsAGuardedPath(t *testing.T) {
+	set := compile(t, parse(t, `{"rules":[
+		{"tools":["Bash"],"commands":["cat *","cp *","cd *"],"action":"allow"},
+		{"paths":[".env"],"action":"deny"},
+		{"commands":["cp *"],"paths":["/srv/prod/**"],"action":"ask"},
+		{"tools":["Write"],"paths":["notes"],"action":"deny"}
+	]}`))
+	for command, want := range map[string]call.State{
+		"cat .env":              call.Pending,
+		"cd app && cat ./.env":  call.Pending,
+		"cat <.env":             call.Pending,
+		"cp a ../prod/app.conf": call.Pending,
+		"cat ../prod/app.conf":  call.Approved,
+		"cat .env.example":      call.Approved,
+		"cat notes":             call.Approved,
+	} {
+		j := set.Judge(ruleset.Input{Tool: "Bash", Scope: "/srv/staging", Decoded: map[string]any{"command": command}})
+		if j.State != want || (want == call.Pending) != (j.Action == policy.Ask && len(j.Needs) == 1) {
+			t.Errorf("%s: %s (%s), want %s", command, j.State, j.Reason, want)
+		}
+	}
+}
