@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -77,7 +78,13 @@ func nodeMain() int {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	fmt.Printf("node at http://%s\n", listener.Addr())
 	go func() { check(s.Run(ctx)) }()
-	check(http.Serve(listener, mux))
+	// A killed node's port may go to a node of another test.
+	check(http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if world := r.Header.Get("World"); world == "" || world == effects.Name() {
+			w.Header().Set("World", world)
+			mux.ServeHTTP(w, r)
+		}
+	})))
 	return 1
 }
 
@@ -112,8 +119,12 @@ func armFault(g *sayso.Gate) (committed func()) {
 		}
 		return nil
 	})
+	var striking sync.Mutex
 	return func() {
+		striking.Lock()
+		defer striking.Unlock()
 		if armed.Swap(false) {
+			check(gate.StoreOf(g).Commit()) // the caller may be of an earlier commit; this one queues behind the armed one
 			strike()
 		}
 	}

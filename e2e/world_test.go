@@ -98,13 +98,14 @@ func (w *world) try(ctx context.Context, method, path, body string) (status int,
 	}()
 	req.Header.Set("Authorization", "Bearer "+w.token)
 	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("World", w.effects)
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
 		return 0, th
 	}
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)
-	if err != nil {
+	if err != nil || resp.Header.Get("World") != w.effects {
 		return 0, th
 	}
 	if resp.StatusCode >= 500 {
