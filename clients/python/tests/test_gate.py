@@ -247,6 +247,7 @@ def test_rules_see_where_a_link_leads(server, work):
         for path in ("link/new/x", "link/../x", "gone/../link/x", "dangling", f"{work}/link/x", "~/work/link/x"):
             assert save(path=path).startswith("denied by policy"), path
             assert save(into=[path]).startswith("denied by policy"), path
+        assert save(path=f"file://{work}/%6cink/x").startswith("denied by policy")
         assert save(path="loop/x", text="link/x", odd=["", "\0", "a/" * 100000]) == "saved"
         assert save(path="rules").startswith("denied by a human")
     with sayso.options(scope=str(work / "link")):

@@ -3,6 +3,7 @@
 import { lstatSync, readlinkSync } from "node:fs";
 import { devNull, homedir } from "node:os";
 import { dirname, isAbsolute, join, parse, resolve, sep } from "node:path";
+import { unescape } from "node:querystring";
 
 import { isObject, type Json } from "./json.js";
 
@@ -14,7 +15,8 @@ export function linksOf(args: Json, scope = ""): Record<string, string> {
   const found = new Map(folder.linked && isAbsolute(scope) ? [[".", folder.path]] : []);
   for (const text of new Set(strings(args))) {
     const home = text === "~" || text.startsWith("~/");
-    const { path, linked } = follow(folder.path, home ? homedir() + text.slice(1) : text);
+    const url = /^file:(?:\/\/[^/]*)?(\/[^?#]*)/i.exec(text)?.[1];
+    const { path, linked } = follow(folder.path, home ? homedir() + text.slice(1) : url ? unescape(url) : text);
     if (linked || home) found.set(text, path);
   }
   return Object.fromEntries([...found].map(([text, path]) => [text, path.replaceAll(sep, "/")]));

@@ -206,7 +206,7 @@ test("rules see where a link leads", async (t) => {
   const s = await serve(t);
   const work = linked(s);
   const save = (input, scope = work) => sayso.tool("safe_save", () => "saved", { gate: s.gate(s.deny), options: () => ({ scope }) })(input);
-  for (const path of ["link/new/x", "link/../x", "gone/../link/x", "dangling", `${work}/link/x`, "~/work/link/x"]) {
+  for (const path of ["link/new/x", "link/../x", "gone/../link/x", "dangling", `${work}/link/x`, `file://${work}/%6cink/x`, "~/work/link/x"]) {
     assert.match(await save({ path }), /^denied by policy/, path);
     assert.match(await save({ into: [path] }), /^denied by policy/, path);
   }

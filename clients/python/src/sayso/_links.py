@@ -1,10 +1,13 @@
 """Where the strings of a call lead on this machine. The gate knows which of them are paths."""
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import unquote
 
 _MAX_LINKS = 255  # more than any system follows in one path
+_FILE_URL = re.compile(r"file:(?://[^/]*)?(/[^?#]*)", re.IGNORECASE)
 
 
 def links_of(args: Any, scope: str) -> dict[str, str]:
@@ -13,8 +16,11 @@ def links_of(args: Any, scope: str) -> dict[str, str]:
     found = {".": folder} if moved and os.path.isabs(scope) else {}
     for text in set(_strings(args)):
         path = os.path.expanduser(text) if text == "~" or text.startswith("~/") else text
+        home = path != text
+        if url := _FILE_URL.match(text):
+            path = unquote(url[1])
         target, linked = _follow(folder, path)
-        if linked or path != text:
+        if linked or home:
             found[text] = target
     return {text: os.fsencode(target).decode(errors="replace").replace(os.sep, "/") for text, target in found.items()}
 
