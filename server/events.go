@@ -91,6 +91,10 @@ func (x *exchange) follow(f call.EventFilter) error {
 		var stop func()
 		revoked, stop = gate.StoreOf(x.gate).Watch(x.tokenID)
 		defer stop()
+		// A revocation from before the watch began wakes nobody.
+		if err := x.readmit(); err != nil {
+			return err
+		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	pages := make(chan []call.Event)
