@@ -7,6 +7,7 @@ import (
 
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/gate"
 )
 
 const twoAndOne = `{"tools":["pay"],"action":"ask","reviewers":["finance"],"approvals":2,"exclude_requester":true},
@@ -135,7 +136,7 @@ func TestAGrantNeverCoversAShellOrMoreThanItsGiverCould(t *testing.T) {
 		c := g.submit("Bash", `{"command":"env ls"}`).is(call.Pending)
 		ann.grant(c, call.GrantTerms{Cover: call.CoverTool}).fails(call.ErrInvalid)
 		ann.grant(c, call.GrantTerms{Cover: call.CoverCommands, Pattern: "env *"}).fails(call.ErrInvalid)
-		if choices, err := ann.GrantChoices(t.Context(), c); len(choices) != 1 || choices[0].Cover != call.CoverExact {
+		if choices, err := gate.GrantChoices(t.Context(), ann.Gate, c); len(choices) != 1 || choices[0].Cover != call.CoverExact {
 			t.Errorf("%+v, %v", choices, err)
 		}
 		ann.grant(c, call.GrantTerms{Cover: call.CoverExact}).is(call.Approved)

@@ -9,9 +9,12 @@ package sayso
 
 import (
 	"context"
+	"log/slog"
+	"time"
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/policy"
 )
 
 // A Gate judges, holds and records the calls in one database. It implements
@@ -20,26 +23,38 @@ import (
 // A gate acts for one actor, at first an agent. Its further methods are:
 //
 //	As(call.Actor) *Gate           the same gate, acting for someone whom the caller vouches for
+//	Actor() call.Actor             whom it acts for
+//	Rights(ctx, *call.Call)        what that reviewer can do about a call
+//	Grants(ctx)                    the grants that can still be used
+//	RevokeGrant(ctx, id)           ends one
 //	SetRules(policy.Config) error  replaces the rules for new calls
 //	Sweep(ctx) error               applies the deadlines that have passed, without waiting for a read
 //	Close() error
 type Gate = gate.Gate
 
 // Options configure a gate. The zero value asks a person about every call.
-//
-//	Rules      policy.Config     the rules, and the people who may decide
-//	Agent      string            names the gate's first actor; default "local"
-//	Lease      time.Duration     how long a running call's owner may be silent; default 15 s
-//	MaxPending int               pending calls for each agent; default 1,000
-//	Protect    []string          files, beyond the database, that no call may touch unasked
-//	Logger     *slog.Logger      gets failures of background work
-//	Clock      func() time.Time  replaces the database's clock, for tests
-type Options = gate.Options
+type Options struct {
+	// Rules judge calls, and list the people who may decide.
+	Rules policy.Config
+	// Agent names the caller of the opened gate. The default is "local".
+	Agent string
+	// Lease is how long a running call's owner may be silent before the outcome
+	// counts as unknown. The default is 15 seconds.
+	Lease time.Duration
+	// MaxPending limits each agent's pending calls. The default is 1,000.
+	MaxPending int
+	// Protect lists files, beyond the database, that no call may touch unasked.
+	Protect []string
+	// Logger gets failures of background work. The default is slog's.
+	Logger *slog.Logger
+	// Clock replaces the database's clock, for tests.
+	Clock func() time.Time
+}
 
 // Open opens a gate on a SQLite file, which it creates with mode 0600, or on a
 // postgres:// URL.
 func Open(ctx context.Context, location string, opts Options) (*Gate, error) {
-	return gate.Open(ctx, location, opts)
+	return gate.Open(ctx, location, gate.Options(opts))
 }
 
 // Service is a gate, local or remote, acting for one actor. Its refusals are

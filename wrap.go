@@ -12,6 +12,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/exact"
+	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/schema"
 	"github.com/sayso/sayso/tool"
@@ -111,7 +112,7 @@ func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (
 		ran, fnErr := false, error(nil)
 		a.Tool = func(ctx context.Context, c *call.Call) (json.RawMessage, error) {
 			opts.Key, opts.NoWait, opts.Scope = "", false, "" // they are not for the calls that fn makes
-			return tool.Invoke(With(ctx, opts), c.Args, func(ctx context.Context, in In) (Out, error) {
+			return exact.Invoke(With(ctx, opts), c.Args, func(ctx context.Context, in In) (Out, error) {
 				out, fnErr = fn(ctx, in)
 				ran = true
 				return out, fnErr
@@ -144,9 +145,9 @@ func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (
 
 // resolve follows the paths in a call's arguments from the scope, or else from
 // the working folder. Only a local gate can tell that its rules need no links.
-func resolve(gate Service, scope string, args map[string]any) (paths []string, links map[string]string) {
-	local, ok := gate.(*Gate)
-	return locate.Resolve(scope, args, !ok || local.Rules().NamesPathArgs())
+func resolve(service Service, scope string, args map[string]any) (paths []string, links map[string]string) {
+	local, ok := service.(*Gate)
+	return locate.Resolve(scope, args, !ok || gate.Rules(local).NamesPathArgs())
 }
 
 // inputSchema gives the schema that edits of an input must fit. The input
@@ -154,7 +155,7 @@ func resolve(gate Service, scope string, args map[string]any) (paths []string, l
 // and an edit of it is checked only when it is decoded.
 func inputSchema[In any]() (derived json.RawMessage, fits func(args map[string]any) bool) {
 	var compiled *schema.Schema
-	derived, err := tool.SchemaOf[In]()
+	derived, err := schema.Derive[In]()
 	if err == nil {
 		compiled, err = schema.Compile(derived)
 	}

@@ -146,7 +146,7 @@ func (d *driver) start(ctx context.Context, w *work, c *call.Call) error {
 	if hash := t.Definition().Hash(); hash != c.Definition {
 		claim.Definition = cmp.Or(hash, "none")
 	}
-	if len(c.Paths) > 0 || c.Edit != nil || d.gate.Rules().NamesPathArgs() {
+	if len(c.Paths) > 0 || c.Edit != nil || gate.Rules(d.gate).NamesPathArgs() {
 		claim.Paths, claim.Links = d.locate(c.Scope, c.Args)
 	}
 	if c, _, err = w.tx.Claim(c.ID, claim); err == nil && c.State == call.Running {

@@ -149,12 +149,12 @@ func (d *driver) prepare(ctx context.Context, asked model.ToolCall) (*gate.Propo
 	}
 	req := call.Request{
 		Tool: t.Name, Args: []byte(asked.Args), Scope: t.Scope, Schema: t.Schema, Description: t.Description, Annotations: t.Annotations,
-		Conversation: d.thread, Thread: d.thread, Epoch: d.state.epoch, Question: t.Name == AskManager,
-		Requester: d.state.Requester, Context: clip(d.state.request, contextBytes),
+		Conversation: d.thread,
+		Requester:    d.state.Requester, Context: clip(d.state.request, contextBytes),
 		FolderUnknown: !filepath.IsAbs(t.Scope),
 	}
 	req.Paths, req.Links = d.locate(t.Scope, req.Args)
-	return gate.Prepare(ctx, d.gate.As(d.owner), req)
+	return gate.Prepare(ctx, d.gate.As(d.owner), req, gate.Turn{Thread: d.thread, Epoch: d.state.epoch, Question: t.Name == AskManager})
 }
 
 // locate resolves a call's paths against its scope if that is a folder, and
@@ -164,7 +164,7 @@ func (d *driver) locate(scope string, args stdjson.RawMessage) (paths []string, 
 	if filepath.IsAbs(scope) {
 		folder = scope
 	}
-	return locate.ResolveFor(scope, folder, locate.Decode(args), d.gate.Rules().NamesPathArgs())
+	return locate.ResolveFor(scope, folder, locate.Decode(args), gate.Rules(d.gate).NamesPathArgs())
 }
 
 func (w *work) appendTurn(t storedTurn, proposals []*gate.Proposal) error {

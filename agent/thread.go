@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/model"
 )
 
@@ -100,7 +101,7 @@ func (t turn) callEvent(i int) Event {
 	if c := t.calls[i]; c != nil {
 		args = c.Args
 	} else {
-		args, _ = call.Freeze([]byte(asked.Args)) // what does not parse is left out
+		args, _ = exact.Freeze([]byte(asked.Args)) // what does not parse is left out
 	}
 	data := quote(append(make([]byte, 0, len(args)+len(asked.Name)+16), `{"intent":`...), asked.Name)
 	dec := jsontext.NewDecoder(bytes.NewBuffer(args))
@@ -108,7 +109,7 @@ func (t turn) callEvent(i int) Event {
 		var name, value jsontext.Value
 		name, _ = dec.ReadValue() // frozen arguments are valid
 		// A model must not be able to forge these, also for a client that ignores case.
-		folded := call.FoldKey(call.Text(json.RawMessage(name)))
+		folded := exact.FoldKey(call.Text(json.RawMessage(name)))
 		member := append(append(append(data, ','), name...), ':')
 		if value, err = dec.ReadValue(); folded != "intent" && folded != "response_url" {
 			data = append(member, value...)

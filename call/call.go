@@ -113,16 +113,17 @@ type Call struct {
 	// Pruned is set once the arguments, result and texts have been erased.
 	Pruned bool `json:"pruned,omitzero"`
 
-	// Ledger is the gate's own bookkeeping. It is empty in calls from a server.
+	// Ledger is the gate's own bookkeeping, and may change in any release. It is
+	// empty in calls from a server.
 	Ledger Ledger `json:"-"`
 }
 
 // Ledger is what the life cycle needs to know beyond what people see.
 type Ledger struct {
 	Events     int       // how many events the call has
-	Epoch      int       // see Request.Epoch
+	Epoch      int       // how many messages its thread's user had sent
 	Join       bool      // see Request.Join
-	Question   bool      // see Request.Question
+	Question   bool      // its only effect is its answer
 	Claim      string    // the claim that started it
 	LeaseUntil time.Time // the one field that changes without an event
 	Refused    []string  // people whose attempts to decide have been logged
@@ -142,18 +143,4 @@ func (c *Call) Proposed() (args json.RawMessage, digest string) {
 		return c.Edit.Args, c.Edit.Digest
 	}
 	return c.Args, c.Digest
-}
-
-// Due returns when time alone will next change the call, or zero.
-func (c *Call) Due() time.Time {
-	switch c.State {
-	case Pending:
-		return c.Deadline
-	case Approved:
-		return c.Updated.Add(ApprovalLife)
-	case Running:
-		return c.Ledger.LeaseUntil
-	default:
-		return time.Time{}
-	}
 }

@@ -66,12 +66,6 @@ type Event struct {
 	Pruned bool `json:"pruned,omitzero"`
 }
 
-// Pruning is the Data of an EventPruned.
-type Pruning struct {
-	// Erased is how many of the subject's events had content.
-	Erased int `json:"erased"`
-}
-
 // Origin holds the facts of a request that never change.
 type Origin struct {
 	Scope        string   `json:"scope,omitempty"`

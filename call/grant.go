@@ -1,7 +1,6 @@
 package call
 
 import (
-	"cmp"
 	"time"
 )
 
@@ -57,13 +56,4 @@ type Grant struct {
 	Expires         time.Time `json:"expires"`
 	Uses            int       `json:"uses"`
 	Used            int       `json:"used"`
-}
-
-// GrantOn returns the grant that the terms describe for this call, unchecked.
-func (c *Call) GrantOn(terms GrantTerms, now time.Time) *Grant {
-	return &Grant{
-		State: "active", Call: c.ID, Cover: terms.Cover, Pattern: terms.Pattern, Tool: c.Tool, Digest: c.Digest, Scope: c.Scope,
-		Agent: c.Agent, Requester: c.Requester, Conversation: c.Conversation, AnyConversation: terms.AnyConversation,
-		Created: now, Expires: now.Add(cmp.Or(time.Duration(terms.Seconds)*time.Second, GrantLife)), Uses: cmp.Or(terms.Uses, GrantUses),
-	}
 }

@@ -2,7 +2,6 @@ package call
 
 import (
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -87,20 +86,6 @@ func (n Need) Missing(votes []Vote) int {
 		}
 	}
 	return max(missing, 0)
-}
-
-// Met reports whether the votes meet every need. No needs are never met: a
-// call that asks takes at least one person.
-func Met(needs []Need, votes []Vote) bool {
-	return len(needs) > 0 && len(votes) > 0 &&
-		!slices.ContainsFunc(needs, func(n Need) bool { return n.Missing(votes) > 0 })
-}
-
-// VoteOf returns the vote that the actor would cast on the call.
-func (c *Call) VoteOf(a Actor) Vote {
-	requester := strings.TrimSpace(c.Requester)
-	own := requester != "" && (strings.EqualFold(requester, a.Name) || strings.EqualFold(requester, a.Email))
-	return Vote{By: a.Name, Groups: a.Groups, Channel: a.Channel, Requester: own}
 }
 
 // Rights says what one reviewer can do about a call as it stands.

@@ -46,13 +46,6 @@ type Request struct {
 	// Claim starts the call in the same commit if it is allowed; see Claim.
 	Claim   string `json:"claim,omitempty"`
 	Release bool   `json:"release,omitzero"`
-
-	// Thread, Epoch and Question are the built-in agent's. Epoch counts the
-	// user's messages; a denial holds until it grows. A Question's only effect
-	// is its answer, so it asks even where the default is to deny.
-	Thread   string `json:"-"`
-	Epoch    int    `json:"-"`
-	Question bool   `json:"-"`
 }
 
 // Definition returns what the request says about its tool.

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/wire"
 )
 
@@ -56,7 +57,7 @@ func segment(id string) string {
 // repeating it cannot make a second call. One with Join and no Caller is sent
 // only once: a repeat could not find the call that it had taken over.
 func (c *Client) Submit(ctx context.Context, req call.Request) (_ *call.Call, err error) {
-	if req.Args, err = call.Freeze(req.Args); err != nil {
+	if req.Args, err = exact.Freeze(req.Args); err != nil {
 		return nil, err
 	}
 	req.Key, req.Context = cmp.Or(req.Key, rand.Text()), valid(req.Context)
@@ -124,7 +125,7 @@ func (c *Client) Attend(ctx context.Context, id string, a call.Attendance) (*cal
 // Decide casts a reviewer's vote. An approval must carry the call's digest.
 func (c *Client) Decide(ctx context.Context, id string, d call.Decision) (_ *call.Call, err error) {
 	if d.Comment = valid(d.Comment); len(d.Args) > 0 {
-		if d.Args, err = call.Freeze(d.Args); err != nil {
+		if d.Args, err = exact.Freeze(d.Args); err != nil {
 			return nil, err
 		}
 	}

@@ -31,7 +31,7 @@ func (s *Server) mountOperations() {
 				return health{}, call.Errorf(call.ErrUnavailable, "the server is shutting down")
 			}
 			_, err := gate.StoreOf(s.gate).Head(x.ctx)
-			return health{Status: "ok", Rules: s.gate.Rules().Hash()}, err
+			return health{Status: "ok", Rules: gate.Rules(s.gate).Hash()}, err
 		})
 
 	m := newMetrics()

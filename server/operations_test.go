@@ -14,7 +14,7 @@ import (
 func TestReadinessShowsTheRulesAndTheDatabase(t *testing.T) {
 	t.Parallel()
 	f := start(t, setup{})
-	f.do("", "GET /readyz", "").want(200, f.gate.Rules().Hash())
+	f.do("", "GET /readyz", "").want(200, gate.Rules(f.gate).Hash())
 	reloaded := must(ruleset.New(policy.Config{}))
 	must(0, f.gate.SetRules(policy.Config{}))
 	f.do("", "GET /readyz", "").want(200, reloaded.Hash())

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/exact"
+	"github.com/sayso/sayso/internal/schema"
 )
 
 // ErrUnknown is wrapped in the error of a tool that cannot tell whether it had
@@ -48,33 +49,16 @@ type Source interface {
 // follows In's json tags: a field is required unless it has omitempty or
 // omitzero, and a jsonschema tag describes it. Func panics if In has no schema.
 func Func[In, Out any](name, description string, fn func(context.Context, In) (Out, error)) Tool {
-	schema, err := SchemaOf[In]()
+	derived, err := schema.Derive[In]()
 	if err != nil {
 		panic(fmt.Sprintf("tool %s: %v", name, err))
 	}
 	return Tool{
-		Name: name, Description: description, Schema: schema,
+		Name: name, Description: description, Schema: derived,
 		Run: func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
-			return Invoke(ctx, args, fn)
+			return exact.Invoke(ctx, args, fn)
 		},
 	}
-}
-
-// Invoke calls a typed function with JSON arguments, and returns its result as JSON.
-func Invoke[In, Out any](ctx context.Context, args json.RawMessage, fn func(context.Context, In) (Out, error)) (json.RawMessage, error) {
-	var in In
-	if err := exact.Decode(args, &in); err != nil {
-		return nil, fmt.Errorf("the arguments do not fit: %w", err)
-	}
-	out, err := fn(ctx, in)
-	if err != nil {
-		return nil, err
-	}
-	result, err := exact.Encode(out)
-	if err != nil {
-		return exact.Encode("it ran, but its result is not JSON: " + err.Error())
-	}
-	return result, nil
 }
 
 type callIDKey struct{}
@@ -86,7 +70,7 @@ func CallID(ctx context.Context) string {
 	return id
 }
 
-// WithCallID returns the context that a tool runs under.
+// WithCallID returns a context for which [CallID] gives id, as a test of a tool may need.
 func WithCallID(ctx context.Context, id string) context.Context {
 	return context.WithValue(ctx, callIDKey{}, id)
 }

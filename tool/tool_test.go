@@ -55,10 +55,10 @@ func TestAFuncTakesWhatItsInputEncodesAs(t *testing.T) {
 }
 
 func TestAnInputMustBeAnObject(t *testing.T) {
-	if _, err := tool.SchemaOf[[]int](); err == nil {
+	if _, err := schema.Derive[[]int](); err == nil {
 		t.Error("a list has a schema")
 	}
-	for _, derive := range []func() (json.RawMessage, error){tool.SchemaOf[map[string]int], tool.SchemaOf[*input]} {
+	for _, derive := range []func() (json.RawMessage, error){schema.Derive[map[string]int], schema.Derive[*input]} {
 		var root struct{ Type string }
 		if text, err := derive(); err != nil || json.Unmarshal(text, &root) != nil || root.Type != "object" {
 			t.Errorf("%s, %v", text, err)

@@ -76,7 +76,7 @@ func (h *history) add(n int, tool, args string, after time.Duration, d *call.Dec
 
 func (h *history) stats(limit int) *Report {
 	h.t.Helper()
-	r, err := Stats(h.t.Context(), h.dana, h.gate.Rules(), h.clock.Now().Add(-month), limit)
+	r, err := Stats(h.t.Context(), h.dana, gate.Rules(h.gate), h.clock.Now().Add(-month), limit)
 	if err != nil {
 		h.t.Fatal(err)
 	}
@@ -254,7 +254,7 @@ func TestADamagedCallIsCountedAndMayBeARefusal(t *testing.T) {
 	if p := h.stats(1000).Proposals; len(p) != 0 {
 		t.Errorf("proposals: %+v", p)
 	}
-	if r, err := Replay(t.Context(), h.dana, h.gate.Rules(), call.Filter{}, func(int) {}); err != nil || r.Calls != 12 || r.Damaged != 1 {
+	if r, err := Replay(t.Context(), h.dana, gate.Rules(h.gate), call.Filter{}, func(int) {}); err != nil || r.Calls != 12 || r.Damaged != 1 {
 		t.Errorf("replay: %+v, %v", r, err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/ruleset"
 )
 
@@ -103,7 +104,7 @@ type Report struct {
 	Proposals []Proposal `json:"proposals"`
 }
 
-func approvedByPeople(c *call.Call) bool { return call.Met(c.Needs, c.Votes) }
+func approvedByPeople(c *call.Call) bool { return life.Met(c.Needs, c.Votes) }
 func deniedByPerson(c *call.Call) bool   { return c.State == call.Denied && c.Cause == call.ByPerson }
 
 func (t *Tally) add(c *call.Call) {

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/store"
 )
 
@@ -110,7 +111,7 @@ func (c *exportCheck) line(text []byte) {
 	case e.Pruned:
 		c.erasures.add(e.Subject, 1)
 	case e.Type == call.EventPruned:
-		var data call.Pruning
+		var data life.Pruning
 		_ = json.Unmarshal(e.Data, &data) // then it accounts for nothing
 		c.erasures.add(e.Subject, -int64(data.Erased))
 		r.Pruned++

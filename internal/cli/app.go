@@ -128,7 +128,7 @@ func (a *app) openGate(ctx context.Context) (*sayso.Gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, err := gate.OpenWith(ctx, location, cfg.Set, sayso.Options{
+	g, err := gate.OpenWith(ctx, location, cfg.Set, gate.Options{
 		Lease: cfg.Lease, MaxPending: cfg.MaxPending, Protect: a.ownFiles(), Logger: a.logger,
 	})
 	if err != nil {

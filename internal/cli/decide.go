@@ -11,6 +11,7 @@ import (
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/channel/terminal"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/store"
 )
 
@@ -82,7 +83,7 @@ func (a *app) approveCommand() *cobra.Command {
 				return err
 			}
 			if cmd.Flags().Changed("args") {
-				if decision.Args, err = call.Freeze([]byte(args)); err != nil {
+				if decision.Args, err = exact.Freeze([]byte(args)); err != nil {
 					return err
 				}
 			}

@@ -20,6 +20,7 @@ import (
 	"github.com/sayso/sayso/internal/childenv"
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/internal/signin"
 	"github.com/sayso/sayso/internal/token"
 	"github.com/sayso/sayso/server"
@@ -96,7 +97,7 @@ func (a *app) localPerson(ctx context.Context) (g *sayso.Gate, name string, err 
 		return g, t.Name, nil
 	}
 	name = config.OSUser()
-	if _, listed := g.Rules().Reviewer(name); !listed && len(g.Rules().Reviewers()) > 0 {
+	if _, listed := gate.Rules(g).Reviewer(name); !listed && len(gate.Rules(g).Reviewers()) > 0 {
 		return nil, "", call.Errorf(call.ErrForbidden, "the config lists no reviewer %q; put a reviewer's token in SAYSO_TOKEN, "+
 			"or get a link with `%s`", name, a.commandLine("token", "link", "NAME"))
 	}

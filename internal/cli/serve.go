@@ -20,6 +20,7 @@ import (
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/internal/mcpproxy"
 	"github.com/sayso/sayso/internal/provider"
 	"github.com/sayso/sayso/internal/signin"
@@ -139,8 +140,8 @@ func welcome(ctx context.Context, g *sayso.Gate, base, inbox string, hasAgent bo
 		return err
 	}
 	name := config.OSUser()
-	if _, listed := g.Rules().Reviewer(name); !listed && len(g.Rules().Reviewers()) > 0 {
-		name = g.Rules().Reviewers()[0].Name
+	if _, listed := gate.Rules(g).Reviewer(name); !listed && len(gate.Rules(g).Reviewers()) > 0 {
+		name = gate.Rules(g).Reviewers()[0].Name
 	}
 	secret, _, err := token.Create(ctx, g, token.Reviewer, name, 0)
 	if err != nil {

@@ -37,7 +37,7 @@ func (c *Case) Check() (err error) {
 	if a := c.Expect; a != "" && a != policy.Allow && a != policy.Ask && a != policy.Deny {
 		return fmt.Errorf("%q is no verdict to expect; %s", a, suggest.Hint(a, policy.Allow, policy.Ask, policy.Deny))
 	}
-	c.Args, err = call.Freeze(c.Args)
+	c.Args, err = exact.Freeze(c.Args)
 	return err
 }
 

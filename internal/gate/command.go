@@ -64,7 +64,7 @@ func (tx *Tx) Claim(id string, claim call.Claim) (c *call.Call, refusal, err err
 	}
 	start := life.Start{By: tx.who, Claim: claim, Lease: tx.lease}
 	c, isNew := it.call, it.read.call == nil
-	if rules := tx.Rules(); c.State == call.Approved && !isNew && (rules.Hash() != c.RuleSet || len(claim.Paths)+len(claim.Links) > 0) {
+	if rules := tx.rules.Load(); c.State == call.Approved && !isNew && (rules.Hash() != c.RuleSet || len(claim.Paths)+len(claim.Links) > 0) {
 		in, shown := inputOf(c), c.Paths
 		if len(claim.Paths) == 0 && len(claim.Links) > 0 {
 			in.Decoded = locate.Decode(c.Args)

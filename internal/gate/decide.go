@@ -30,7 +30,7 @@ func (tx *Tx) Decide(id string, d call.Decision) (c *call.Call, refusal, err err
 		return nil, nil, err
 	}
 	cmd := life.Decide{Decision: d}
-	cmd.By, cmd.Unlisted = identify(tx.who, rules, tx.Rules())
+	cmd.By, cmd.Unlisted = identify(tx.who, rules, tx.rules.Load())
 	if len(d.Args) > 0 && before.State == call.Pending {
 		if cmd.Revision, err = tx.revise(before, rules, d.Args); err != nil {
 			return nil, nil, err
@@ -113,7 +113,7 @@ func (g *Gate) Resolve(ctx context.Context, id string, r call.Resolution) (*call
 			return nil, nil, err
 		}
 		cmd := life.Resolve{Resolution: r}
-		cmd.By, cmd.Unlisted = identify(g.who, rules, g.Rules())
+		cmd.By, cmd.Unlisted = identify(g.who, rules, g.rules.Load())
 		return tx.Step(id, cmd)
 	})
 }
@@ -125,7 +125,7 @@ func (g *Gate) Rights(ctx context.Context, c *call.Call) (call.Rights, error) {
 	if err != nil {
 		return call.Rights{}, err
 	}
-	who, unlisted := identify(g.who, rules, g.Rules())
+	who, unlisted := identify(g.who, rules, g.rules.Load())
 	if unlisted {
 		return call.Rights{}, nil
 	}

@@ -104,7 +104,7 @@ func DefinitionOf(ctx context.Context, g *Gate, c *call.Call) (call.Definition, 
 
 // RulesOf returns the rule set that a call was judged by.
 func RulesOf(ctx context.Context, g *Gate, c *call.Call) (*ruleset.Set, error) {
-	if current := g.Rules(); current.Hash() == c.RuleSet {
+	if current := g.rules.Load(); current.Hash() == c.RuleSet {
 		return current, nil
 	}
 	return ruleSets.Load(ctx, g, c.RuleSet)

@@ -20,23 +20,15 @@ import (
 	"github.com/sayso/sayso/policy"
 )
 
-// Options configure a gate. The zero value asks a person about every call.
+// Options are those of package sayso, which documents them.
 type Options struct {
-	// Rules judge calls, and list the people who may decide.
-	Rules policy.Config
-	// Agent names the caller of the opened gate. The default is "local".
-	Agent string
-	// Lease is how long a running call's owner may be silent before the outcome
-	// counts as unknown. The default is 15 seconds.
-	Lease time.Duration
-	// MaxPending limits each agent's pending calls. The default is 1,000.
+	Rules      policy.Config
+	Agent      string
+	Lease      time.Duration
 	MaxPending int
-	// Protect lists files, beyond the database, that no call may touch unasked.
-	Protect []string
-	// Logger gets failures of background work. The default is slog's.
-	Logger *slog.Logger
-	// Clock replaces the database's clock, for tests.
-	Clock func() time.Time
+	Protect    []string
+	Logger     *slog.Logger
+	Clock      func() time.Time
 }
 
 // A Gate acts on the calls in one database on behalf of one actor.
@@ -100,11 +92,8 @@ func (g *Gate) As(who call.Actor) *Gate { return &Gate{g.core, who} }
 // Actor returns whom the gate acts for.
 func (g *Gate) Actor() call.Actor { return g.who }
 
-// Rules returns the rules that new calls are judged by.
-func (g *Gate) Rules() *ruleset.Set { return g.rules.Load() }
-
-// SetRules replaces them. Waiting calls keep theirs, but meet the new deny
-// rules before they start, and people no longer listed can no longer decide.
+// SetRules replaces the rules for new calls. Waiting calls keep theirs, but meet the
+// new deny rules before they start, and people no longer listed can no longer decide.
 func (g *Gate) SetRules(config policy.Config) error {
 	rules, err := ruleset.New(config)
 	if err == nil {
@@ -115,6 +104,9 @@ func (g *Gate) SetRules(config policy.Config) error {
 
 // The functions below are for the module's own packages, so they are not
 // methods, which the public alias of Gate would expose.
+
+// Rules returns the rules that new calls are judged by.
+func Rules(g *Gate) *ruleset.Set { return g.rules.Load() }
 
 // StoreOf returns the gate's store.
 func StoreOf(g *Gate) *store.Store { return g.store }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/shell"
@@ -35,21 +36,21 @@ var shellArguments = []string{"command", "commands", "cmd", "script", "code", "a
 func shellOf(c *call.Call) (isShell bool, script *shell.Script) {
 	decoded := locate.Decode(c.Args)
 	for name := range decoded {
-		isShell = isShell || slices.Contains(shellArguments, call.FoldKey(name))
+		isShell = isShell || slices.Contains(shellArguments, exact.FoldKey(name))
 	}
 	return isShell, shell.OfCall(c.Tool, decoded)
 }
 
 // GrantChoices returns the grants that the actor could make in approving a
 // call, narrowest first, with their bounds left at the defaults.
-func (g *Gate) GrantChoices(ctx context.Context, c *call.Call) ([]call.GrantTerms, error) {
+func GrantChoices(ctx context.Context, g *Gate, c *call.Call) ([]call.GrantTerms, error) {
 	choices := []call.GrantTerms{{Cover: call.CoverExact}, {Cover: call.CoverTool}}
 	if _, script := shellOf(c); script != nil {
 		choices[1] = call.GrantTerms{Cover: call.CoverCommands, Pattern: script.Suggest()}
 	}
 	var able []call.GrantTerms
 	for _, terms := range choices {
-		_, err := g.PreviewGrant(ctx, c, terms)
+		_, err := PreviewGrant(ctx, g, c, terms)
 		if err == nil {
 			able = append(able, terms)
 		} else if !errors.Is(err, call.ErrInvalid) && !errors.Is(err, call.ErrForbidden) {
@@ -61,12 +62,12 @@ func (g *Gate) GrantChoices(ctx context.Context, c *call.Call) ([]call.GrantTerm
 
 // PreviewGrant returns the grant that approving a call with these terms would
 // save, or the reason why it would be refused.
-func (g *Gate) PreviewGrant(ctx context.Context, c *call.Call, terms call.GrantTerms) (*call.Grant, error) {
+func PreviewGrant(ctx context.Context, g *Gate, c *call.Call, terms call.GrantTerms) (*call.Grant, error) {
 	rules, err := RulesOf(ctx, g, c)
 	if err != nil {
 		return nil, err
 	}
-	who, unlisted := identify(g.who, rules, g.Rules())
+	who, unlisted := identify(g.who, rules, g.rules.Load())
 	if unlisted || who.Role != call.Reviewer {
 		return nil, call.Errorf(call.ErrForbidden, "only a reviewer can make a grant")
 	}
@@ -79,7 +80,7 @@ func newGrant(c *call.Call, who call.Actor, terms call.GrantTerms, now time.Time
 	}
 	isShell, script := shellOf(c)
 	switch {
-	case !call.Met(c.Needs, []call.Vote{c.VoteOf(who)}):
+	case !life.Met(c.Needs, []call.Vote{life.VoteOf(c, who)}):
 		return nil, call.Errorf(call.ErrForbidden, "%s cannot approve this call alone, and so cannot make a grant from it", who.Name)
 	case c.Ledger.Question:
 		return invalid("a question cannot be answered by a grant")
@@ -103,7 +104,7 @@ func newGrant(c *call.Call, who call.Actor, terms call.GrantTerms, now time.Time
 	case terms.Pattern != "":
 		return invalid("only a grant for commands has a pattern")
 	}
-	grant := c.GrantOn(terms, now)
+	grant := life.GrantOn(c, terms, now)
 	grant.By = who.Name
 	return grant, nil
 }
@@ -193,7 +194,7 @@ func (tx *Tx) useGrant(ids []string, p *Proposal, v life.Verdict, id string) (li
 	grants, err := tx.covering(ids, c)
 	for _, g := range grants {
 		giver, unlisted := identify(call.Actor{Role: call.Reviewer, Name: g.By, Groups: g.Groups, Email: g.Email}, p.rules)
-		if unlisted || !call.Met(v.Needs, []call.Vote{c.VoteOf(giver)}) || !g.AnyConversation && g.Conversation != p.req.Conversation {
+		if unlisted || !life.Met(v.Needs, []call.Vote{life.VoteOf(c, giver)}) || !g.AnyConversation && g.Conversation != p.req.Conversation {
 			continue
 		}
 		state := grantActive

@@ -15,7 +15,7 @@ type history struct {
 
 func (tx *Tx) recall(p *Proposal) (history, error) {
 	req := &p.req
-	l := lane{tx.who.Name, req.Requester, req.Scope, req.Conversation, req.Tool, req.Epoch}
+	l := lane{tx.who.Name, req.Requester, req.Scope, req.Conversation, req.Tool, p.turn.Epoch}
 	names := []string{l.refused(""), l.unknown(), l.grants(p.digest), l.grants("")}
 	if req.Join {
 		names = append(names, l.joinable(p.digest))
@@ -67,7 +67,7 @@ func (tx *Tx) judge(p *Proposal, past history, id string) (v life.Verdict, previ
 	if p.req.Ask != "" {
 		hold(p.req.Ask)
 	}
-	if v.State == call.Pending && !held && !p.req.Question {
+	if v.State == call.Pending && !held && !p.turn.Question {
 		v, err = tx.useGrant(past.grants, p, v, id)
 	}
 	return v, previous, err

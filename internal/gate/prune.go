@@ -184,7 +184,7 @@ func (tx *Tx) eraseCall(it *item) error {
 }
 
 func pruning(events []call.Event) call.Event {
-	var facts call.Pruning
+	var facts life.Pruning
 	for _, e := range events {
 		if e.ContentHash != "" {
 			facts.Erased++

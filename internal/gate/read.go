@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/store"
 	"github.com/sayso/sayso/internal/suggest"
 )
@@ -42,7 +43,7 @@ func (g *Gate) Wait(ctx context.Context, id string, while call.State) (*call.Cal
 			return c, err
 		}
 		pause := slowPoll
-		if due := c.Due(); !due.IsZero() {
+		if due := life.Due(c); !due.IsZero() {
 			pause = min(pause, due.Sub(g.store.Now()))
 		}
 		select {

@@ -27,7 +27,7 @@ const (
 // running or released if it was allowed and the request has a claim. If a key
 // or Join leads to a call that another claim has started, that is a conflict.
 func (g *Gate) Submit(ctx context.Context, req call.Request) (*call.Call, error) {
-	p, err := Prepare(ctx, g, req)
+	p, err := Prepare(ctx, g, req, Turn{})
 	if err != nil {
 		return nil, err
 	}
@@ -62,9 +62,19 @@ func (g *Gate) Submit(ctx context.Context, req call.Request) (*call.Call, error)
 	return c, nil
 }
 
+// A Turn places a request in a thread of the built-in agent.
+type Turn struct {
+	Thread string
+	// Epoch counts the user's messages; a denial holds until it grows.
+	Epoch int
+	// A Question's only effect is its answer, so it asks even where the default is to deny.
+	Question bool
+}
+
 // A Proposal is a request that has been checked, and judged by the rules.
 type Proposal struct {
 	req        call.Request
+	turn       Turn
 	digest     string
 	definition string
 	rules      *ruleset.Set
@@ -72,11 +82,11 @@ type Proposal struct {
 }
 
 // Prepare does the part of submitting that needs no other call.
-func Prepare(ctx context.Context, g *Gate, req call.Request) (*Proposal, error) {
+func Prepare(ctx context.Context, g *Gate, req call.Request, turn Turn) (*Proposal, error) {
 	if err := cmp.Or(g.require("submit a call", call.Agent), checkRequest(&req)); err != nil {
 		return nil, err
 	}
-	p := &Proposal{rules: g.Rules(), definition: req.Definition().Hash()}
+	p := &Proposal{turn: turn, rules: g.rules.Load(), definition: req.Definition().Hash()}
 	var def definition
 	var err error
 	if p.definition != "" {
@@ -101,7 +111,7 @@ func Prepare(ctx context.Context, g *Gate, req call.Request) (*Proposal, error) 
 	p.req, p.digest = req, call.Digest(req.Tool, req.Scope, req.Args)
 	p.judgement = p.rules.Judge(ruleset.Input{
 		Tool: req.Tool, Args: req.Args, Agent: g.who.Name, Requester: req.Requester, Scope: req.Scope,
-		Paths: req.Paths, Links: req.Links, Question: req.Question, Decoded: args,
+		Paths: req.Paths, Links: req.Links, Question: turn.Question, Decoded: args,
 	})
 	return p, nil
 }
@@ -138,7 +148,7 @@ func checkPaths(paths []string, links map[string]string) error {
 
 // freeze checks arguments against the definition and returns them frozen and decoded.
 func (d definition) freeze(args []byte) (frozen json.RawMessage, decoded map[string]any, err error) {
-	if frozen, err = call.Freeze(args); err != nil {
+	if frozen, err = exact.Freeze(args); err != nil {
 		return nil, nil, err
 	}
 	if err := exact.Decode(frozen, &decoded); err != nil {
@@ -204,8 +214,8 @@ func (tx *Tx) submit(p *Proposal, id string, siblings []string) (*item, error) {
 		Content: call.Content{Args: req.Args, Paths: req.Paths, Context: req.Context},
 		Origin: call.Origin{
 			Scope: req.Scope, Conversation: req.Conversation, Requester: req.Requester, Key: req.Key,
-			RuleSet: p.rules.Hash(), Definition: p.definition, Previous: previous, Thread: req.Thread, Siblings: siblings,
-			Epoch: req.Epoch, Join: req.Join && verdict.State != call.Denied, Question: req.Question,
+			RuleSet: p.rules.Hash(), Definition: p.definition, Previous: previous, Thread: p.turn.Thread, Siblings: siblings,
+			Epoch: p.turn.Epoch, Join: req.Join && verdict.State != call.Denied, Question: p.turn.Question,
 		},
 	}, tx.now)
 	it := tx.add(&item{snapshot: snapshot{record: record}})

@@ -216,7 +216,7 @@ func (tx *Tx) putCall(it *item, c *call.Call, events []call.Event) {
 // DueOf returns the due column of a call's record. A pending call always has
 // one, so that the queue can be read in its order.
 func DueOf(c *call.Call) int64 {
-	if due := c.Due(); !due.IsZero() {
+	if due := life.Due(c); !due.IsZero() {
 		return due.UnixMilli()
 	}
 	if c.State == call.Pending {

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/paths"
 )
 
@@ -61,7 +62,7 @@ func (h *Host) read(in io.Reader) (*event, error) {
 // split returns the arguments that identify the call, and apart from them the
 // description of a command, which a model rewords with each try.
 func (h *Host) split(e *event) (args json.RawMessage, description string, err error) {
-	args, err = call.Freeze(e.Input)
+	args, err = exact.Freeze(e.Input)
 	if err != nil || !slices.Contains(h.shells, e.Tool) {
 		return args, "", err
 	}

@@ -80,3 +80,9 @@ func apply(c *call.Call, e *call.Event) {
 		c.Deadline = c.Needs[i].Deadline
 	}
 }
+
+// Pruning is the Data of a [call.EventPruned].
+type Pruning struct {
+	// Erased is how many of the subject's events had content.
+	Erased int `json:"erased"`
+}

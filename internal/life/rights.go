@@ -1,6 +1,7 @@
 package life
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +16,7 @@ func mayDeny(c *call.Call, a call.Actor) bool {
 }
 
 func mayApprove(c *call.Call, a call.Actor) bool {
-	v := c.VoteOf(a)
+	v := VoteOf(c, a)
 	return a.Role == call.Reviewer && slices.ContainsFunc(c.Needs, func(n call.Need) bool { return n.Counts(v) })
 }
 
@@ -32,46 +33,25 @@ func voted(c *call.Call, name string) bool {
 	return slices.ContainsFunc(c.Votes, func(v call.Vote) bool { return strings.EqualFold(v.By, name) })
 }
 
-// firstDue returns the need whose deadline comes first, the strictest of a
-// tie, or -1 if none has a deadline.
-func firstDue(needs []call.Need) int {
-	strictness := func(n call.Need) int {
-		switch {
-		case n.OnTimeout == call.Abort:
-			return 2
-		case n.OnTimeout == call.Escalate && !n.Escalated:
-			return 0
-		default:
-			return 1
-		}
-	}
-	first := -1
-	for i, n := range needs {
-		if n.Deadline.IsZero() {
-			continue
-		}
-		if first < 0 || n.Deadline.Before(needs[first].Deadline) ||
-			n.Deadline.Equal(needs[first].Deadline) && strictness(n) > strictness(needs[first]) {
-			first = i
-		}
-	}
-	return first
+// Met reports whether the votes meet every need. No needs are never met: a
+// call that asks takes at least one person.
+func Met(needs []call.Need, votes []call.Vote) bool {
+	return len(needs) > 0 && len(votes) > 0 &&
+		!slices.ContainsFunc(needs, func(n call.Need) bool { return n.Missing(votes) > 0 })
 }
 
-// addNeeds appends the needs of rules that are not there yet, with their
-// clocks started at now.
-func addNeeds(needs, more []call.Need, now time.Time) []call.Need {
-	needs = slices.Clone(needs)
-	for _, n := range more {
-		if slices.ContainsFunc(needs, func(have call.Need) bool { return have.Rule == n.Rule }) {
-			continue
-		}
-		if n.TimeoutMS > 0 {
-			n.Deadline = now.Add(millis(n.TimeoutMS))
-		}
-		needs = append(needs, n)
-	}
-	return needs
+// VoteOf returns the vote that the actor would cast on the call.
+func VoteOf(c *call.Call, a call.Actor) call.Vote {
+	requester := strings.TrimSpace(c.Requester)
+	own := requester != "" && (strings.EqualFold(requester, a.Name) || strings.EqualFold(requester, a.Email))
+	return call.Vote{By: a.Name, Groups: a.Groups, Channel: a.Channel, Requester: own}
 }
 
-func millis(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }
+// GrantOn returns the grant that the terms describe for this call, unchecked.
+func GrantOn(c *call.Call, terms call.GrantTerms, now time.Time) *call.Grant {
+	return &call.Grant{
+		State: "active", Call: c.ID, Cover: terms.Cover, Pattern: terms.Pattern, Tool: c.Tool, Digest: c.Digest, Scope: c.Scope,
+		Agent: c.Agent, Requester: c.Requester, Conversation: c.Conversation, AnyConversation: terms.AnyConversation,
+		Created: now, Expires: now.Add(cmp.Or(time.Duration(terms.Seconds)*time.Second, call.GrantLife)), Uses: cmp.Or(terms.Uses, call.GrantUses),
+	}
+}

@@ -3,13 +3,13 @@
 package life
 
 import (
-	"github.com/sayso/sayso/call"
-
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/sayso/sayso/call"
 )
 
 // A Verdict is the gate's judgement of a request.
@@ -68,7 +68,7 @@ type Command interface{ run(s *stepper) error }
 // may be nil. It returns the new call and the events to store, also beside an
 // error: a refused command does not undo an expiry. c is left as it was.
 func Step(c *call.Call, cmd Command, now time.Time) (*call.Call, []call.Event, error) {
-	if due := c.Due(); cmd == nil && (due.IsZero() || now.Before(due)) {
+	if due := Due(c); cmd == nil && (due.IsZero() || now.Before(due)) {
 		return c, nil, nil
 	}
 	s := stepper{Call: *c, now: now}
@@ -119,7 +119,7 @@ func (s *stepper) tooLate() error { return s.conflict("call %s %s", s.ID, s.Stat
 func (s *stepper) tick() {
 	now := s.now
 	defer func() { s.now = now }()
-	for due := s.Due(); !due.IsZero() && !now.Before(due); due = s.Due() {
+	for due := Due(&s.Call); !due.IsZero() && !now.Before(due); due = Due(&s.Call) {
 		s.now = due
 		switch s.State {
 		case call.Running:
@@ -137,7 +137,7 @@ func (s *stepper) tick() {
 			needs[i].Escalated, needs[i].Deadline = true, n.Deadline.Add(millis(n.TimeoutMS))
 			s.emit(call.Actor{}, call.Event{Type: call.EventEscalated, State: call.Pending, Needs: needs, Rules: []string{n.Rule}})
 			// An added reviewer may have voted already, for another rule.
-			if call.Met(s.Needs, s.Votes) {
+			if Met(s.Needs, s.Votes) {
 				s.emit(call.Actor{}, call.Event{Type: call.EventApproved, State: call.Approved, Cause: call.ByPerson, Digest: s.Digest})
 			}
 		}
@@ -207,12 +207,12 @@ func (d Decide) run(s *stepper) error {
 	if voted(&s.Call, d.By.Name) {
 		return nil
 	}
-	vote := s.VoteOf(d.By)
+	vote := VoteOf(&s.Call, d.By)
 	e := call.Event{
 		Type: call.EventVoted, State: call.Pending, Digest: s.Digest, Rules: s.Rules, Groups: vote.Groups, Own: vote.Requester,
 		Content: call.Content{Comment: dec.Comment},
 	}
-	if call.Met(s.Needs, append(slices.Clip(s.Votes), vote)) {
+	if Met(s.Needs, append(slices.Clip(s.Votes), vote)) {
 		e.Type, e.State, e.Cause = call.EventApproved, call.Approved, call.ByPerson
 	}
 	s.emit(d.By, e)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/paths"
 )
@@ -32,7 +33,7 @@ var resumeTool = value(`{"name":"` + resumeName + `","description":"Keeps waitin
 func (s *session) callTool(r *request) *message {
 	for key := range r.Params {
 		for _, known := range []string{"name", "arguments", "requestState"} {
-			if key != known && call.FoldKey(key) == call.FoldKey(known) {
+			if key != known && exact.FoldKey(key) == exact.FoldKey(known) {
 				return failure(codeInvalidParams, "the parameter %q differs from %q only in case", key, known)
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 )
 
 const (
@@ -189,7 +189,7 @@ func fromClient(text []byte) (m, refusal *message) {
 }
 
 func resemblesCall(method string) bool {
-	letters := slices.DeleteFunc([]byte(call.FoldKey(method)), func(b byte) bool { return b < 'a' || b > 'z' })
+	letters := slices.DeleteFunc([]byte(exact.FoldKey(method)), func(b byte) bool { return b < 'a' || b > 'z' })
 	return bytes.Contains(letters, []byte("toolscall"))
 }
 

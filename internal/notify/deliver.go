@@ -12,6 +12,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/channel"
+	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/internal/token"
 	"github.com/sayso/sayso/policy"
 )
@@ -141,7 +142,7 @@ func (n *Notifier) notice(ctx context.Context, j job) (notice channel.Notice, cu
 	if j.Notice == channel.Reminder {
 		notice.Time = reminderTime(c)
 	}
-	for _, person := range n.gate.Rules().Reviewers() {
+	for _, person := range gate.Rules(n.gate).Reviewers() {
 		if j.To != "" && person.Name != j.To {
 			continue
 		}

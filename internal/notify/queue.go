@@ -10,6 +10,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/channel"
+	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/store"
 	"github.com/sayso/sayso/policy"
@@ -169,7 +170,7 @@ func (n *Notifier) addressees(r *route, c *call.Call, item news) (names []string
 	if !ok {
 		return []string{""}
 	}
-	for _, person := range n.gate.Rules().Reviewers() {
+	for _, person := range gate.Rules(n.gate).Reviewers() {
 		rights := life.RightsOf(c, call.Actor{Role: call.Reviewer, Name: person.Name, Groups: person.Groups, Email: person.Email})
 		if personal.Reaches(person) && concerns(item, c, person, rights) {
 			names = append(names, person.Name)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 )
 
 // An outline says which schemas a schema may apply to a value and its parts.
@@ -44,7 +45,7 @@ func (r *reader) outline(schema any) *outline {
 	}
 	properties, _ := node["properties"].(map[string]any)
 	for name, property := range properties {
-		o.properties[name], o.folded[call.FoldKey(name)] = r.outline(property), name
+		o.properties[name], o.folded[exact.FoldKey(name)] = r.outline(property), name
 	}
 	o.same = slices.Concat(o.same, r.under(node, "allOf", "anyOf", "oneOf", "not", "if", "then", "else"), r.named(node, "dependentSchemas", "dependencies"))
 	o.items = r.under(node, "items", "prefixItems", "additionalItems", "contains", "unevaluatedItems")
@@ -174,7 +175,7 @@ func (s *survey) members(object map[string]any, schemas []*outline) (size int, e
 			}
 		}
 		if !declared {
-			folded := call.FoldKey(key)
+			folded := exact.FoldKey(key)
 			for _, o := range schemas {
 				if name, ok := o.folded[folded]; ok {
 					return 0, call.Errorf(call.ErrInvalid, "the argument %.80q differs from the declared %q only in case", key, name)

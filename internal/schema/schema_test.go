@@ -97,7 +97,7 @@ func FuzzCheck(f *testing.F) {
 	f.Add(`{"properties":{"a":null},"items":[null],"$ref":"#/items/0"}`, `{"a":1}`)
 	f.Fuzz(func(t *testing.T, text, args string) {
 		s, err := schema.Compile([]byte(text))
-		frozen, bad := call.Freeze([]byte(args))
+		frozen, bad := exact.Freeze([]byte(args))
 		var decoded map[string]any
 		if err == nil && bad == nil {
 			if err := exact.Decode(frozen, &decoded); err != nil {

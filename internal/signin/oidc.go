@@ -122,7 +122,7 @@ func (s *Sessions) FinishOIDC(w http.ResponseWriter, r *http.Request) (next stri
 	if err != nil {
 		return next, err
 	}
-	for _, person := range s.gate.Rules().Reviewers() {
+	for _, person := range gate.Rules(s.gate).Reviewers() {
 		if lowerASCII(person.Email) == lowerASCII(email) {
 			return next, s.start(w, r, person.Name, oidcSession)
 		}

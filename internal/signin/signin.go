@@ -49,7 +49,7 @@ type Sessions struct {
 // New returns the sessions of a gate's inbox.
 func New(g *gate.Gate, opts Options) (*Sessions, error) {
 	if opts.OIDC != nil {
-		if err := opts.OIDC.Check(opts.PublicURL, g.Rules().Reviewers()); err != nil {
+		if err := opts.OIDC.Check(opts.PublicURL, gate.Rules(g).Reviewers()); err != nil {
 			return nil, errors.New("OIDC: " + err.Error())
 		}
 	}

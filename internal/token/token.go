@@ -94,7 +94,7 @@ func create(ctx context.Context, g *gate.Gate, kind Kind, name, callID string, l
 	}
 	if kind != Agent && !listed(g, name) {
 		var names []string
-		for _, r := range g.Rules().Reviewers() {
+		for _, r := range gate.Rules(g).Reviewers() {
 			names = append(names, r.Name)
 		}
 		return "", t, call.Errorf(call.ErrInvalid, "the config lists no reviewer %q; %s", name, suggest.Hint(name, names...))
@@ -114,8 +114,8 @@ func create(ctx context.Context, g *gate.Gate, kind Kind, name, callID string, l
 }
 
 func listed(g *gate.Gate, name string) bool {
-	_, ok := g.Rules().Reviewer(name)
-	return ok || len(g.Rules().Reviewers()) == 0
+	_, ok := gate.Rules(g).Reviewer(name)
+	return ok || len(gate.Rules(g).Reviewers()) == 0
 }
 
 // Check returns the token of a secret, if it is of one of the kinds and still

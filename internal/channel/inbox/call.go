@@ -128,7 +128,7 @@ func (v *visit) showCall(refusal error) error {
 
 func (v *visit) addSurroundings(p *callPage, c *call.Call) error {
 	if p.Can.Approve {
-		choices, err := v.gate.GrantChoices(v.ctx, c)
+		choices, err := gate.GrantChoices(v.ctx, v.gate, c)
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/internal/gate"
 )
 
 var grantSpans = []time.Duration{15 * time.Minute, time.Hour, 8 * time.Hour, 24 * time.Hour, 7 * 24 * time.Hour}
@@ -48,7 +49,7 @@ func (v *visit) chooseGrant() error {
 		return err
 	}
 	p := grantPage{request: v.requestOf(c, rights), Standing: standing(c, 300)}
-	if p.Choices, err = v.gate.GrantChoices(v.ctx, c); err != nil {
+	if p.Choices, err = gate.GrantChoices(v.ctx, v.gate, c); err != nil {
 		return err
 	}
 	if !rights.Approve || len(p.Choices) == 0 {
@@ -63,7 +64,7 @@ func (v *visit) chooseGrant() error {
 		refusal = nil
 	} else if refusal == nil {
 		var grant *call.Grant
-		if grant, refusal = v.gate.PreviewGrant(v.ctx, c, terms); refusal == nil {
+		if grant, refusal = gate.PreviewGrant(v.ctx, v.gate, c, terms); refusal == nil {
 			form.Del("preview")
 			p.Preview, p.Change = display.Grant(grant), p.Href+"/grant?"+form.Encode()
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/internal/attention"
+	"github.com/sayso/sayso/internal/gate"
 )
 
 const (
@@ -54,7 +55,7 @@ func (v *visit) stats() error {
 	today := v.now().UTC().Truncate(day)
 	first := today.AddDate(0, 0, 1-p.Period)
 	var err error
-	if p.Report, err = attention.Stats(v.ctx, v.gate, v.gate.Rules(), first, statsCalls); err != nil {
+	if p.Report, err = attention.Stats(v.ctx, v.gate, gate.Rules(v.gate), first, statsCalls); err != nil {
 		return err
 	}
 	byDay := map[string]attention.Tally{}

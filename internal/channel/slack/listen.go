@@ -115,7 +115,7 @@ func (a *App) answer(ctx context.Context, h channel.Host, in *slack.InteractionC
 }
 
 func (a *App) act(ctx context.Context, g *gate.Gate, in *slack.InteractionCallback, c click) error {
-	reviewers := g.Rules().Reviewers()
+	reviewers := gate.Rules(g).Reviewers()
 	i := slices.IndexFunc(reviewers, func(r policy.Reviewer) bool { return r.Slack != "" && strings.EqualFold(r.Slack, in.User.ID) })
 	if i < 0 {
 		return call.Errorf(call.ErrForbidden, "no listed reviewer has your Slack member id, %s", in.User.ID)

@@ -14,6 +14,7 @@ import (
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/childenv"
 	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/internal/exact"
 )
 
 // edit approves a call with arguments from the person's editor. What they wrote
@@ -49,7 +50,7 @@ func (r review) approveFile(ctx, asking context.Context, c *call.Call, path stri
 		return nil, err
 	}
 	decision := call.Decision{Approved: true, Digest: c.Digest}
-	if decision.Args, err = call.Freeze(bytes.TrimPrefix(text, []byte("\ufeff"))); err != nil {
+	if decision.Args, err = exact.Freeze(bytes.TrimPrefix(text, []byte("\ufeff"))); err != nil {
 		return nil, err
 	}
 	if len(bytes.TrimSpace(text)) == 0 || call.Digest(c.Tool, c.Scope, decision.Args) == c.Digest {

@@ -12,6 +12,7 @@ import (
 	"github.com/sayso/sayso/agent"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/internal/life"
 )
 
 const (
@@ -195,7 +196,7 @@ func Extras(c *call.Call, d call.Decision) string {
 		}
 	}
 	if d.Grant != nil {
-		text.WriteString("This also allows, without asking: " + display.Grant(c.GrantOn(*d.Grant, time.Now())) + "\n")
+		text.WriteString("This also allows, without asking: " + display.Grant(life.GrantOn(c, *d.Grant, time.Now())) + "\n")
 	}
 	return text.String()
 }

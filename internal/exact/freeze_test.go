@@ -1,4 +1,4 @@
-package call_test
+package exact_test
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/exact"
 )
 
 func nested(levels int) string {
@@ -24,7 +25,7 @@ func TestFreezeKeepsOrderAndNumbers(t *testing.T) {
 		`{"a":{"k":1,"K":2},"b":"a"}`:           `{"a":{"k":1,"K":2},"b":"a"}`,
 		nested(call.MaxDepth):                   nested(call.MaxDepth),
 	} {
-		if got, err := call.Freeze([]byte(args)); string(got) != want {
+		if got, err := exact.Freeze([]byte(args)); string(got) != want {
 			t.Errorf("Freeze(%q) = %s, %v", args, got, err)
 		}
 	}
@@ -51,7 +52,7 @@ func TestFreezeRefusesAndSaysWhy(t *testing.T) {
 		{nested(20000), call.ErrTooLarge, "128"},
 		{`{"a":"` + strings.Repeat("x", call.MaxArgs) + `"}`, call.ErrTooLarge, "4 MiB"},
 	} {
-		if _, err := call.Freeze([]byte(c.args)); !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.cause) {
+		if _, err := exact.Freeze([]byte(c.args)); !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.cause) {
 			t.Errorf("Freeze(%.40q): %v; want %v, naming %q", c.args, err, c.kind, c.cause)
 		}
 	}
@@ -93,7 +94,7 @@ func FuzzFreezeAndDigest(f *testing.F) {
 		var values []map[string]any
 		var digests []string
 		for _, args := range []string{a, b} {
-			frozen, err := call.Freeze([]byte(args))
+			frozen, err := exact.Freeze([]byte(args))
 			if errors.Is(err, call.ErrInvalid) || errors.Is(err, call.ErrTooLarge) {
 				continue
 			}
@@ -102,8 +103,8 @@ func FuzzFreezeAndDigest(f *testing.F) {
 				t.Fatalf("%q was frozen as %s", args, frozen)
 			}
 			resorted, _ := json.Marshal(value)
-			again, _ := call.Freeze(frozen)
-			if resorted, err = call.Freeze(resorted); err != nil || !bytes.Equal(again, frozen) ||
+			again, _ := exact.Freeze(frozen)
+			if resorted, err = exact.Freeze(resorted); err != nil || !bytes.Equal(again, frozen) ||
 				call.Digest("t", "", resorted) != call.Digest("t", "", frozen) {
 				t.Fatalf("%s is not stable: %s, %s, %v", frozen, again, resorted, err)
 			}

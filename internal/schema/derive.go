@@ -1,4 +1,4 @@
-package tool
+package schema
 
 import (
 	"cmp"
@@ -14,8 +14,8 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
-// SchemaOf returns the JSON Schema of a struct or a map, as [Func] derives it.
-func SchemaOf[In any]() (json.RawMessage, error) {
+// Derive returns the JSON Schema of a struct or a map, as encoding/json reads it.
+func Derive[In any]() (json.RawMessage, error) {
 	known := map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[json.Number](): {Type: "number"},
 		reflect.TypeFor[big.Int]():     {Type: "integer"},
