@@ -12,12 +12,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"time"
 
 	"github.com/sayso/sayso"
+	"github.com/sayso/sayso/internal/loopback"
 )
 
 // A Client acts for the holder of one token. It is safe for concurrent use.
@@ -59,8 +59,7 @@ func New(serverURL, token string, opts ...Option) (*Client, error) {
 	if strings.ContainsFunc(c.token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, errors.New("the token holds a space or a character that no token has")
 	}
-	addr, err := netip.ParseAddr(u.Hostname())
-	if local := u.Hostname() == "localhost" || err == nil && addr.IsLoopback(); u.Scheme == "http" && !local && !c.plain {
+	if u.Scheme == "http" && !loopback.Is(u.Hostname()) && !c.plain {
 		return nil, fmt.Errorf("%s: %w", u.Host, ErrPlainHTTP)
 	}
 	h := http.Client{Transport: &http.Transport{

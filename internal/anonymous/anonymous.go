@@ -6,11 +6,10 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
-	"strings"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/loopback"
 )
 
 type key struct{}
@@ -33,10 +32,10 @@ func Person(r *http.Request) (string, error) {
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 	site, origin := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Origin")
 	switch {
-	case local == nil || !loopback(local.String()) || !loopback(r.RemoteAddr) ||
+	case local == nil || !onLoopback(local.String()) || !onLoopback(r.RemoteAddr) ||
 		r.Header.Get("Forwarded") != "" || r.Header.Get("X-Forwarded-For") != "":
 		return "", call.Errorf(call.ErrForbidden, "without sign-in, only this machine is served, on loopback")
-	case !loopback(r.Host): // a page can point its own name at 127.0.0.1
+	case !onLoopback(r.Host): // a page can point its own name at 127.0.0.1
 		return "", call.Errorf(call.ErrForbidden, "without sign-in, the Host must be localhost or a loopback address")
 	case site != "" && site != "same-origin" && site != "none", origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host:
 		return "", call.Errorf(call.ErrForbidden, "without sign-in, requests from other sites are refused")
@@ -44,8 +43,6 @@ func Person(r *http.Request) (string, error) {
 	return name, nil
 }
 
-func loopback(hostPort string) bool {
-	host := (&url.URL{Host: hostPort}).Hostname()
-	addr, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
+func onLoopback(hostPort string) bool {
+	return loopback.Is((&url.URL{Host: hostPort}).Hostname())
 }

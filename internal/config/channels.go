@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/sayso/sayso/internal/loopback"
 	"github.com/sayso/sayso/internal/suggest"
 	"github.com/sayso/sayso/policy"
 )
@@ -158,11 +158,8 @@ func (c *Config) checkCommand(key string, ch Channel) error {
 
 func checkSlackURL(text string) error {
 	u, err := url.Parse(text)
-	if err == nil && u.Host != "" {
-		ip, _ := netip.ParseAddr(u.Hostname())
-		if u.Scheme == "https" || u.Scheme == "http" && (ip.IsLoopback() || u.Hostname() == "localhost") {
-			return nil
-		}
+	if err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http" && loopback.Is(u.Hostname())) {
+		return nil
 	}
 	return errors.New("it carries the tokens, so it must start with https://, or http:// on loopback")
 }

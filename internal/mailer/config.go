@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+
+	"github.com/sayso/sayso/internal/loopback"
 )
 
 // Config says how to reach an SMTP server.
@@ -39,7 +41,7 @@ func (c Config) Check() error {
 		return fmt.Errorf("tls is %q; it must be starttls, tls or none", c.TLS)
 	case (c.Username == "") != (c.Password == ""):
 		return errors.New("username and password go together, and one is empty")
-	case c.Password != "" && c.security() == "none" && !c.loopback():
+	case c.Password != "" && c.security() == "none" && !loopback.Is(c.Host):
 		return errors.New("tls: none would send the password unencrypted")
 	case c.From == "":
 		return errors.New("from is missing")
@@ -50,18 +52,13 @@ func (c Config) Check() error {
 	return nil
 }
 
-func (c Config) loopback() bool {
-	ip, _ := netip.ParseAddr(c.Host)
-	return ip.IsLoopback() || strings.EqualFold(c.Host, "localhost")
-}
-
 func (c Config) security() string {
 	switch {
 	case c.TLS != "":
 		return c.TLS
 	case c.Port == 465:
 		return "tls"
-	case c.loopback():
+	case loopback.Is(c.Host):
 		return "none"
 	}
 	return "starttls"

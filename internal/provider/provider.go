@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/sayso/sayso/internal/loopback"
 	"github.com/sayso/sayso/model"
 	"github.com/sayso/sayso/model/anthropic"
 	"github.com/sayso/sayso/model/openai"
@@ -97,7 +98,12 @@ func New(c Config, getenv func(string) string) (m model.Model, name string, err 
 	if err != nil {
 		return nil, "", err
 	}
-	key := cmp.Or(strings.TrimSpace(c.APIKey), env(p.keyVar))
+	key := strings.TrimSpace(c.APIKey)
+	if key == "" && p.keyVar != "" && !p.trusts(c.BaseURL, env(p.urlVar)) {
+		return nil, "", fmt.Errorf("%w for this base_url: %s goes only to https://%s, %s or loopback. Under agent, write api_key: \"${%[2]s}\" "+
+			"to send it there too, or give that server's own key as api_key", ErrNoKey, p.keyVar, p.host, p.urlVar)
+	}
+	key = cmp.Or(key, env(p.keyVar))
 	if key == "" && p.keyVar != "" {
 		return nil, "", fmt.Errorf("%w for %s: set %s, or api_key in the config; `sayso demo` needs no key", ErrNoKey, c.Model, p.keyVar)
 	}
@@ -121,6 +127,22 @@ func parse(full string) (provider, string, error) {
 		}
 	}
 	return provider{}, "", fmt.Errorf("model %q must be anthropic/NAME, openai/NAME or compatible/NAME", full)
+}
+
+// trusts reports whether the key in p's variable may go to a checked baseURL.
+// The address in p's other variable must match in full, since a gateway may
+// tell its customers apart by path.
+func (p provider) trusts(baseURL, fromVar string) bool {
+	if baseURL == "" || strings.TrimRight(baseURL, "/") == strings.TrimRight(fromVar, "/") {
+		return true
+	}
+	u, err := url.Parse(baseURL)
+	if err != nil {
+		return false
+	}
+	// Regions have hosts such as eu.api.openai.com.
+	own := strings.HasSuffix("."+strings.ToLower(u.Hostname()), "."+p.host)
+	return own && u.Scheme == "https" || loopback.Is(u.Hostname())
 }
 
 // checkHost catches an address left over from another provider, which would

@@ -62,6 +62,27 @@ func TestEachProviderGetsOnlyItsOwnKeyAndAddress(t *testing.T) {
 	}
 }
 
+// New sends nothing, so none of these addresses is contacted.
+func TestAVariablesKeyGoesOnlyWhereItBelongs(t *testing.T) {
+	e := env{"OPENAI_API_KEY": "secret", "OPENAI_BASE_URL": "https://gateway.test/ours/", "ANTHROPIC_BASE_URL": "https://other.test"}
+	for baseURL, trusted := range map[string]bool{
+		"https://API.openai.com/v1": true, "https://eu.api.openai.com/v1": true, "https://gateway.test/ours": true,
+		"http://127.0.0.1:8080": true, "http://localhost:8080/v1": true, "http://[::1]:8080": true,
+		"http://api.openai.com/v1": false, "https://api.openai.com.a.test": false, "https://notapi.openai.com": false,
+		"https://gateway.test/theirs": false, "https://other.test": false, "http://127.0.0.1.a.test": false,
+	} {
+		c := provider.Config{Model: "openai/m", BaseURL: baseURL}
+		_, _, err := provider.New(c, e.get)
+		if trusted != (err == nil) || err != nil && !strings.Contains(err.Error(), `api_key: "${OPENAI_API_KEY}"`) {
+			t.Errorf("%s: %v", baseURL, err)
+		}
+		c.APIKey = "given"
+		if _, _, err := provider.New(c, e.get); err != nil {
+			t.Errorf("%s with api_key: %v", baseURL, err)
+		}
+	}
+}
+
 func TestAMissingKeySaysWhatToSet(t *testing.T) {
 	for _, c := range []struct {
 		model string

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/loopback"
 	"github.com/sayso/sayso/policy"
 )
 
@@ -40,7 +40,7 @@ type OIDC struct {
 func (o *OIDC) Check(publicURL string, reviewers []policy.Reviewer) error {
 	u, err := url.Parse(o.Issuer)
 	switch {
-	case err != nil || u.Host == "" || u.Scheme != "https" && (u.Scheme != "http" || !loopback(u.Hostname())):
+	case err != nil || u.Host == "" || u.Scheme != "https" && (u.Scheme != "http" || !loopback.Is(u.Hostname())):
 		return errors.New("the issuer must be an https:// URL")
 	case o.ClientID == "":
 		return errors.New("the client_id is missing")
@@ -50,11 +50,6 @@ func (o *OIDC) Check(publicURL string, reviewers []policy.Reviewer) error {
 		return errors.New("it needs reviewers with an email, by which people are recognised")
 	}
 	return nil
-}
-
-func loopback(host string) bool {
-	addr, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && addr.IsLoopback()
 }
 
 // discovery is filled at first use, so that a provider that is down does not keep the gate from starting.
