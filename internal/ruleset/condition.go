@@ -45,7 +45,7 @@ func compileCondition(text string) (cel.Program, error) {
 	if t := ast.OutputType(); !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("the condition gives %s, not true or false", t)
 	}
-	return env.Program(ast, cel.CostLimit(costLimit))
+	return env.Program(ast, cel.CostLimit(costLimit), cel.CustomDecoratorV2(strictEquality))
 }
 
 func evalCondition(program cel.Program, vars map[string]any) (bool, error) {
