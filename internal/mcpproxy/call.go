@@ -138,6 +138,8 @@ type attempt struct {
 	joined chan *flight
 	// response is the server's, if this attempt ran the tool.
 	response *message
+	// again is set if the attempt got a call that was delivered before; see [receipts].
+	again bool
 }
 
 // follow runs the attempt, and returns the response to its request. The run may outlive that.
@@ -187,6 +189,9 @@ func (a *attempt) Wait(ctx context.Context, id string, while call.State) (*call.
 func (a *attempt) Attend(ctx context.Context, id string, said call.Attendance) (*call.Call, error) {
 	if said.Presence != call.Delivered {
 		return a.Service.Attend(ctx, id, said)
+	}
+	if a.session.receipts.send(a.request, id); a.again {
+		return nil, nil
 	}
 	a.session.spawn(func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
@@ -279,11 +284,18 @@ func (a *attempt) conclude(c *call.Call, err error) *message {
 	if response == nil || c.Cause == call.ByPerson || c.State != call.Succeeded && c.State != call.Failed || response.Error != nil && c.Edit != nil {
 		return a.text(c.State != call.Succeeded, c.Outcome())
 	}
-	if c.Edit == nil {
+	if c.Edit == nil && !a.again || response.Error != nil {
 		return response
 	}
 	result := as[object](response.Result)
-	return success(result.with("content", raw(slices.Insert(result.list("content"), 0, textBlock(c.Message)))))
+	content := result.list("content")
+	if c.Edit != nil {
+		content = slices.Insert(content, 0, textBlock(c.Message))
+	}
+	if a.again {
+		content = append(content, textBlock(missedNote))
+	}
+	return success(result.with("content", raw(content)))
 }
 
 func textBlock(text string) value {

@@ -149,6 +149,26 @@ func TestRetryAfterATimeOutGetsTheResultOfTheOneRun(t *testing.T) {
 	})
 }
 
+func TestRetryAfterATimeOutThatCrossedTheResultDoesNotRunAgain(t *testing.T) {
+	b := parallelBench(t, "pay")
+	c := b.connect()
+	for range 2 { // the retry's result can be missed too
+		id := c.start("tools/call", pay)
+		c.answer(id)
+		c.cancel(id, timedOut)
+	}
+	lacks(t, c.call(`{"name":"pay","arguments":{}}`), "not run again")
+	contains(t, c.call(pay), "9007199254740993", "not run again")
+	b.expectRuns(2)
+
+	id := c.start("tools/call", pay)
+	lacks(t, c.answer(id), "not run again")
+	c.cancel(id, "the user moved on")
+	lacks(t, c.call(pay), "not run again")
+	c.leave()
+	b.expectRuns(4)
+}
+
 func TestCancellationReachesTheToolWhenNoRetryComes(t *testing.T) {
 	t.Parallel()
 	for reason, grace := range map[string]time.Duration{timedOut: time.Millisecond, "": time.Millisecond, "the user pressed Esc": time.Hour} {

@@ -3,6 +3,7 @@ package mcpproxy
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -24,6 +25,7 @@ type session struct {
 	// send gives the client a message that belongs to no request, if it can.
 	send      func(*message) bool
 	upstreams []*upstream
+	receipts  receipts
 
 	// open ends when nothing more may be approved and run, and life when the links are to close.
 	open, life context.Context
@@ -119,6 +121,7 @@ func (d departure) deliberate() bool { return d.reason != "" && !timeOut.MatchSt
 type request struct {
 	*message
 	session *session
+	key     string // in the session's requests
 	meta    object
 	// header is set for a sessionless request over HTTP.
 	header http.Header
@@ -171,7 +174,7 @@ func (s *session) accept(m *message, header http.Header, emit func(*message) boo
 		s.lastID++
 		key = "http " + strconv.FormatInt(s.lastID, 10)
 	}
-	s.requests[key] = r
+	s.requests[key], r.key = r, key
 	s.spawn(func() {
 		defer close(passed)
 		<-before
@@ -181,7 +184,10 @@ func (s *session) accept(m *message, header http.Header, emit func(*message) boo
 			delete(s.requests, key)
 		}
 		s.mu.Unlock()
-		if _, gone := errors.AsType[departure](context.Cause(r.ctx)); gone || response == nil {
+		if d, gone := errors.AsType[departure](context.Cause(r.ctx)); gone {
+			s.receipts.giveUp(key, d)
+			done(nil)
+		} else if response == nil {
 			done(nil)
 		} else {
 			done(response.answering(m.ID))
@@ -194,13 +200,14 @@ func (s *session) accept(m *message, header http.Header, emit func(*message) boo
 }
 
 func (s *session) cancelled(params object) {
+	key, why := string(params["requestId"]), departure{fmt.Sprintf("%.200s", params.text("reason"))}
 	s.mu.Lock()
-	r := s.requests[string(params["requestId"])]
+	r := s.requests[key]
 	s.mu.Unlock()
 	if r != nil {
-		reason := []rune(params.text("reason"))
-		r.cancel(departure{string(reason[:min(len(reason), 200)])})
+		r.cancel(why)
 	}
+	s.receipts.giveUp(key, why)
 }
 
 // broadcast passes a notification to the servers. Some would act on a request
