@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"testing"
 
 	"github.com/sayso/sayso"
@@ -40,7 +41,7 @@ func open(t *testing.T, clock *testkit.Clock) *sayso.Gate {
 
 // serve starts a server, behind a middleware if one is given.
 func serve(t *testing.T, g *sayso.Gate, between func(http.Handler) http.Handler) *httptest.Server {
-	var handler http.Handler = must(server.New(g, server.Options{Prefix: "/gate"}))
+	var handler http.Handler = must(server.New(g, server.Options{Prefix: "/gate", AuditKey: filepath.Join(t.TempDir(), "key")}))
 	if between != nil {
 		handler = between(handler)
 	}

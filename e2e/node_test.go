@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -58,7 +60,8 @@ func nodeMain() int {
 	// One of these two is told of each commit before anything is done about it.
 	committed := armFault(g)
 	config.OnStep = func(*agent.Thread) { committed() }
-	s := must(server.New(g, server.Options{Agent: must(agent.New(g, config))}))
+	key := cmp.Or(gate.StoreOf(g).AuditKey(), filepath.Join(os.Getenv("HOME"), ".local/share/sayso", store.AuditKeyName)) // as the commands have it
+	s := must(server.New(g, server.Options{Agent: must(agent.New(g, config)), AuditKey: key}))
 	gate.Observe(g, func(*call.Call, call.Event) { committed() })
 
 	gated, mux := sayso.Wrap(g, "pay", pay), http.NewServeMux()

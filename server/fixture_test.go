@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,7 @@ import (
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/agent"
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/store"
 	"github.com/sayso/sayso/internal/testkit"
 	"github.com/sayso/sayso/internal/token"
 	"github.com/sayso/sayso/internal/wire"
@@ -100,6 +102,9 @@ func start(t testing.TB, s setup) *fixture {
 	f.gate = must(sayso.Open(t.Context(), s.location, sayso.Options{
 		Rules: rules, Clock: f.clock.Now, MaxPending: 50, Logger: slog.New(slog.NewTextHandler(&f.log, nil)),
 	}))
+	if store.IsPostgres(s.location) && s.opts.AuditKey == "" {
+		s.opts.AuditKey = filepath.Join(t.TempDir(), "key")
+	}
 	if s.model == nil {
 		s.model = scripted.New(scripted.Call("pay", `{"cents":500}`), scripted.Say("Done."))
 	}

@@ -17,10 +17,6 @@ import (
 func (s *Server) startSealing(ctx context.Context) (stop func()) {
 	db := gate.StoreOf(s.gate)
 	path := cmp.Or(s.opts.AuditKey, db.AuditKey())
-	if path == "" {
-		s.log.Warn("this node does not seal the audit log, since it has no AuditKey")
-		return func() {}
-	}
 	ctx = context.WithoutCancel(ctx)
 	sealing, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup

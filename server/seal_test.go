@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/audit"
 	"github.com/sayso/sayso/internal/gate"
@@ -21,6 +22,10 @@ func TestRunSealsTheLog(t *testing.T) {
 		if store.IsPostgres(location) {
 			key = filepath.Join(t.TempDir(), "key")
 			s.opts.AuditKey = key
+			g := must(sayso.Open(t.Context(), location, sayso.Options{}))
+			if _, err := New(g, Options{}); g.Close() != nil || err == nil || !strings.Contains(err.Error(), "AuditKey") {
+				t.Errorf("a server that could not seal: %v", err)
+			}
 		}
 		f := start(t, s)
 		must(f.gate.Submit(t.Context(), call.Request{Tool: "look"}))

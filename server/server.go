@@ -54,8 +54,8 @@ type Options struct {
 	// calls become unknown. The default is 20 seconds.
 	Grace time.Duration
 	// AuditKey is the file of the key that seals the log, made at first use. The
-	// default lies beside a SQLite database. PostgreSQL has no default and is not
-	// sealed without it; give every node the same key. List it in the gate's Protect.
+	// default lies beside a SQLite database. PostgreSQL needs it; give every node
+	// the same key. List it in the gate's Protect.
 	AuditKey string
 	// Logger gets failures, and at the debug level every request. The default is the gate's.
 	Logger *slog.Logger
@@ -85,6 +85,9 @@ func New(g *sayso.Gate, opts Options) (*Server, error) {
 	}
 	if opts.Agent != nil && gate.StoreOf(opts.Agent.Gate()) != gate.StoreOf(g) {
 		return nil, errors.New("the agent must be made on the server's gate")
+	}
+	if opts.AuditKey == "" && gate.StoreOf(g).AuditKey() == "" {
+		return nil, errors.New("a server on PostgreSQL needs Options.AuditKey: the file, made at first use, of the key that seals the log")
 	}
 	s := &Server{gate: g, opts: opts, log: cmp.Or(opts.Logger, gate.LoggerOf(g)), mux: http.NewServeMux(), patience: 10 * time.Second}
 	if err := s.locate(); err != nil {

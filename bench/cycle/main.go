@@ -104,7 +104,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 	store := gate.StoreOf(g)
-	key, err := audit.OpenKey(ctx, store, cmp.Or(*auditKey, store.AuditKey(), filepath.Join(os.TempDir(), "sayso-bench-audit.key")))
+	key, err := audit.OpenKey(ctx, store, keyPath(g))
 	if err != nil {
 		return err
 	}
@@ -164,4 +164,8 @@ func viaLibrary(a *agent.Agent) cycle {
 		}
 		return true, err
 	}
+}
+
+func keyPath(g *sayso.Gate) string {
+	return cmp.Or(*auditKey, gate.StoreOf(g).AuditKey(), filepath.Join(os.TempDir(), "sayso-bench-audit.key"))
 }

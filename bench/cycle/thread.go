@@ -44,7 +44,7 @@ func viaThreadAPI(ctx context.Context, a *agent.Agent) (_ cycle, stop func(), er
 	if err != nil {
 		return nil, nil, err
 	}
-	s, err := server.New(a.Gate(), server.Options{Agent: a})
+	s, err := server.New(a.Gate(), server.Options{Agent: a, AuditKey: keyPath(a.Gate())})
 	if err != nil {
 		return nil, nil, err
 	}

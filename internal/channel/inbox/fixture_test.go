@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -86,7 +87,7 @@ func newSite(t testing.TB, with ...setup) *site {
 	} else {
 		host.Start()
 	}
-	opts := server.Options{Agent: s.loop, Prefix: "/approvals"}
+	opts := server.Options{Agent: s.loop, Prefix: "/approvals", AuditKey: filepath.Join(t.TempDir(), "key")}
 	if s.url = host.URL + opts.Prefix; set.options != nil {
 		set.options(&opts, s.url)
 	}
