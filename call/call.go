@@ -45,6 +45,7 @@ const (
 	ByDeadline Cause = "deadline" // nobody answered
 	ByDisuse   Cause = "disuse"   // approved, and never started
 	ByLapse    Cause = "lapse"    // its runner stopped renewing the lease
+	ByRestore  Cause = "restore"  // approved in a backup that was restored, so it may have run since
 	ByCaller   Cause = "caller"   // cancelled or interrupted
 )
 

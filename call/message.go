@@ -63,6 +63,9 @@ func (c *Call) Status() string {
 	case Released:
 		return approved + " and released to its host"
 	case Unknown:
+		if c.Cause == ByRestore {
+			return approved + " before a backup that was restored; it may have run since"
+		}
 		return approved + " and started; its outcome is unknown"
 	case Succeeded, Failed:
 		return approved + " and " + string(c.State)

@@ -6,17 +6,12 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
-	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
@@ -52,11 +47,7 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 			database := must(io.ReadAll(must(gzip.NewReader(strings.NewReader(read("database.gz"))))))
 			h := newHome(t).config(fixtureConfig)
 			if strings.HasSuffix(folder, "postgres") {
-				db := testkit.Postgres(t)
-				conn := must(pgx.Connect(t.Context(), db))
-				must(conn.Exec(t.Context(), strings.ReplaceAll(string(database), "THE_SCHEMA", schemaOf(db))))
-				check(conn.Close(t.Context()))
-				h = h.with("SAYSO_DB=" + db)
+				h = h.with("SAYSO_DB=" + testkit.Restore(t, string(database)))
 			} else {
 				h.write(h.dbPath(), string(database))
 			}
@@ -83,8 +74,6 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 	}
 }
 
-func schemaOf(db string) string { return must(url.Parse(db)).Query().Get("search_path") }
-
 // TestStoreANewFormat writes the folders for the format named in SAYSO_TEST_STORE_FORMAT.
 func TestStoreANewFormat(t *testing.T) {
 	format := os.Getenv("SAYSO_TEST_STORE_FORMAT")
@@ -105,9 +94,7 @@ func TestStoreANewFormat(t *testing.T) {
 
 		var database []byte
 		if store.IsPostgres(db) {
-			dump := must(exec.Command("pg_dump", "--no-owner", "--inserts", "--schema", schemaOf(db), strings.Split(db, "?")[0]).Output())
-			dump = regexp.MustCompile(`(?m)^(\\|--|SET |CREATE SCHEMA|SELECT pg_catalog.set_config).*\n`).ReplaceAll(dump, nil)
-			database = bytes.ReplaceAll(dump, []byte(schemaOf(db)), []byte("THE_SCHEMA"))
+			database = []byte(testkit.Dump(t, db))
 		} else {
 			h.ok("backup", "copy.db")
 			database = must(os.ReadFile(filepath.Join(h.work, "copy.db")))

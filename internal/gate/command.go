@@ -81,6 +81,11 @@ func (tx *Tx) Claim(id string, claim call.Claim) (c *call.Call, refusal, err err
 			start.Recheck = life.Verdict{State: call.Denied, Cause: call.ByChange, Reason: "a path leads to another file than when the call was shown"}
 		}
 	}
+	if c.State == call.Approved && !isNew {
+		if start.Restored, err = tx.store.Restored(tx.ctx, id); err != nil {
+			return nil, nil, err
+		}
+	}
 	refusal, err = tx.step(it, start)
 	return it.call, refusal, err
 }

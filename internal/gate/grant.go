@@ -151,12 +151,16 @@ func (tx *Tx) loadGrant(id string) (*call.Grant, error) {
 	if err := json.Unmarshal(events[0].Data, grant); err != nil {
 		return nil, call.Errorf(call.ErrDamaged, "grant %s is damaged: %v", id, err)
 	}
+	restored, err := tx.store.Restored(tx.ctx, id)
+	if err != nil {
+		return nil, err
+	}
 	switch grant.Used = r.Events - 1; {
 	case r.State == grantRevoked:
 		grant.State, grant.Used = "revoked", grant.Used-1
 	case grant.Used >= grant.Uses:
 		grant.State = "spent"
-	case !tx.now.Before(grant.Expires):
+	case !tx.now.Before(grant.Expires), restored:
 		grant.State = "expired"
 	}
 	return grant, nil
@@ -245,9 +249,9 @@ func (g *Gate) Grants(ctx context.Context) ([]*call.Grant, error) {
 		records, err := g.store.Due(ctx, store.Query{State: grantActive, Limit: 10000}, store.Forever, store.Record{Due: tx.now.UnixMilli() + 1})
 		for _, r := range records {
 			grant, err := tx.loadGrant(r.ID)
-			if err == nil {
+			if err == nil && grant.State == "active" {
 				grants = append(grants, grant)
-			} else if !errors.Is(err, call.ErrDamaged) {
+			} else if err != nil && !errors.Is(err, call.ErrDamaged) {
 				return err
 			}
 		}

@@ -43,8 +43,11 @@ func word(c *call.Call) string {
 	case call.Released:
 		m = "approved; " + c.Tool + " was handed to its host to run"
 	case call.Unknown:
-		m = "outcome unknown: " + c.Tool + " was started but no result came back, so it may or may not have taken effect. " +
-			"Do not repeat it; a person must check"
+		m = " was started but no result came back"
+		if c.Cause == call.ByRestore {
+			m = " was approved, and the gate has since been restored from a backup"
+		}
+		m = "outcome unknown: " + c.Tool + m + ", so it may or may not have taken effect. Do not repeat it; a person must check"
 	case call.Succeeded:
 		m = c.Tool + " ran"
 		if c.Cause == call.ByPerson {

@@ -247,6 +247,8 @@ type Start struct {
 	Lease time.Duration
 	// Recheck is the verdict of today's rules; only Denied matters.
 	Recheck Verdict
+	// Restored is set if the approval came back from a backup.
+	Restored bool
 }
 
 func (c Start) run(s *stepper) error {
@@ -258,6 +260,9 @@ func (c Start) run(s *stepper) error {
 	case s.State == call.Released && mine && c.Claim.Release:
 		return nil
 	case s.State != call.Approved:
+		return s.tooLate()
+	case c.Restored:
+		s.emit(call.Actor{}, call.Event{Type: call.EventUnknown, State: call.Unknown, Cause: call.ByRestore})
 		return s.tooLate()
 	case c.Recheck.State == call.Denied:
 		s.refuse(c.Recheck)

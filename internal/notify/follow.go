@@ -87,8 +87,8 @@ func (n *Notifier) catchUp(ctx context.Context, seq int64) error {
 func (n *Notifier) behind(ctx context.Context, seq int64) (all []told, err error) {
 	ids, args := `SELECT subject FROM sayso_events WHERE seq > $1`, []any{seq}
 	if seq < 0 {
-		ids, args = `SELECT id FROM sayso_records WHERE state IN ('pending', 'unknown') AND id < 't' AND state <> 'running'
-			UNION SELECT call_id FROM sayso_told`, nil
+		ids, args = `SELECT id FROM sayso_records WHERE state IN ('pending', 'unknown')`+store.StateIndex(string(call.Pending))+
+			` UNION SELECT call_id FROM sayso_told`, nil
 	}
 	rows, err := n.store.DB().QueryContext(ctx, `SELECT r.id, coalesce(t.event, 0), coalesce(t.state, '')
 		FROM sayso_records r LEFT JOIN sayso_told t ON t.call_id = r.id

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,8 +30,15 @@ func (s *Store) Backup(ctx context.Context, path string) error {
 		}
 	}
 	err = durable.Create(path, 0o600, func(draft string) error {
-		_, err := s.reader.ExecContext(ctx, `VACUUM INTO ?`, draft)
-		return err
+		if _, err := s.reader.ExecContext(ctx, `VACUUM INTO ?`, draft); err != nil {
+			return err
+		}
+		copied, err := sql.Open("sqlite", fileURI(draft))
+		if err != nil {
+			return err
+		}
+		_, err = copied.ExecContext(ctx, `INSERT OR IGNORE INTO sayso_restored SELECT id FROM sayso_records WHERE state IN ('approved', 'grant.active')`)
+		return errors.Join(err, copied.Close())
 	})
 	if errors.Is(err, fs.ErrExist) {
 		return call.Errorf(call.ErrConflict, "%s exists already, and a backup never overwrites", path)
@@ -39,4 +47,13 @@ func (s *Store) Backup(ctx context.Context, path string) error {
 		return fmt.Errorf("back up to %s: %w", path, err)
 	}
 	return nil
+}
+
+// Restored reports whether an approval or a grant came back from a backup, which
+// cannot know whether it has been used since.
+func (s *Store) Restored(ctx context.Context, id string) (found bool, err error) {
+	if s.restored {
+		err = s.row(ctx, `SELECT EXISTS (SELECT 1 FROM sayso_restored WHERE id = ?)`, []any{id}, &found)
+	}
+	return found, err
 }

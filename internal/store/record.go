@@ -87,9 +87,9 @@ func (s *Store) Find(ctx context.Context, q Query) ([]Record, error) {
 	return s.records(ctx, `WHERE id >= ? AND id < ?`+where+` ORDER BY id`+order+` LIMIT ?`, args...)
 }
 
-// stateIndex returns the condition of the partial index that holds a state. Of
+// StateIndex returns the condition of the partial index that holds a state. Of
 // threads it holds only those with a due time.
-func stateIndex(state string) string {
+func StateIndex(state string) string {
 	if state == string(call.Running) || strings.HasPrefix(state, "thread.") {
 		return ` AND due IS NOT NULL`
 	}
@@ -111,7 +111,7 @@ func (q Query) index() string {
 	if q.State == "" {
 		return ""
 	}
-	return stateIndex(q.State)
+	return StateIndex(q.State)
 }
 
 func (q Query) conditions() (where string, args []any) {
@@ -133,7 +133,7 @@ func (s *Store) Due(ctx context.Context, q Query, by int64, from Record) ([]Reco
 
 // Count returns how many records are in a state.
 func (s *Store) Count(ctx context.Context, state string) (n int, err error) {
-	err = s.row(ctx, `SELECT count(*) FROM sayso_records WHERE state = ?`+stateIndex(state), []any{state}, &n)
+	err = s.row(ctx, `SELECT count(*) FROM sayso_records WHERE state = ?`+StateIndex(state), []any{state}, &n)
 	return n, err
 }
 

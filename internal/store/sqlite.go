@@ -34,8 +34,7 @@ func (s *Store) openSQLite(ctx context.Context, path string) error {
 	// As durable as fsync and faster, and what the C library does. Where there
 	// is no such call, the error says so and fsync stays.
 	_, _ = sqlite.Fdatasync(true)
-	uri := (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}).String() +
-		"?_txlock=immediate&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=secure_delete(ON)"
+	uri := fileURI(path) + "?_txlock=immediate&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=secure_delete(ON)"
 	// SQLite's own waiting backs off until a busy process starves the others, so
 	// the writer waits a moment at a time, in untilFree.
 	if s.writer, err = sql.Open("sqlite", uri+"&_pragma=busy_timeout(1)&_pragma=cache_size(-16000)"+
@@ -74,6 +73,10 @@ func (s *Store) openSQLite(ctx context.Context, path string) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
+}
+
+func fileURI(path string) string {
+	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}).String()
 }
 
 // creating keeps this process from locking a file that createPrivate has yet to close.

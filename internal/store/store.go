@@ -96,6 +96,7 @@ type Store struct {
 	dialect        dialect
 	reader, writer *sql.DB
 	folder         string // of a SQLite database
+	restored       bool   // whether sayso_restored has rows
 	newPool        func() (*sql.DB, error)
 	clock          func() time.Time
 	hook           atomic.Pointer[Hook]
@@ -123,7 +124,11 @@ func Open(ctx context.Context, location string, clock func() time.Time) (*Store,
 	if IsPostgres(location) {
 		open = s.openPostgres
 	}
-	if err := open(ctx, location); err != nil {
+	err := open(ctx, location)
+	if err == nil {
+		err = s.reader.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM sayso_restored)`).Scan(&s.restored)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the database: %w", err), s.Close())
 	}
 	if s.clock == nil {

@@ -50,3 +50,8 @@ CREATE TABLE sayso_seals (
     edge       bytea NOT NULL,
     tags       bytea NOT NULL
 );
+
+-- In a restored dump: the approvals and grants that were usable when it was made.
+-- It is empty until then, since restoring a dump is what refreshes a materialized view.
+CREATE MATERIALIZED VIEW sayso_restored AS SELECT id FROM sayso_records WHERE state IN ('approved', 'grant.active');
+CREATE INDEX sayso_restored_id ON sayso_restored (id);

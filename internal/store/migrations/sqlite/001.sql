@@ -46,3 +46,6 @@ CREATE TABLE sayso_seals (
     edge       BLOB NOT NULL,
     tags       BLOB NOT NULL
 ) STRICT;
+
+-- In a backup: the approvals and grants that were usable when it was made.
+CREATE TABLE sayso_restored (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
