@@ -1,7 +1,9 @@
 package childenv
 
 import (
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -26,11 +28,11 @@ func TestAServerInheritsNoSecretThatItsEntryDoesNotName(t *testing.T) {
 		"AWS_SECRET_ACCESS_KEY": false, "HTTPS_PROXY": true, "KEYBOARD": true, "TOKENIZERS_PARALLELISM": true,
 	}
 	for name := range inherited {
-		t.Setenv(name, "a_KEY=b")
+		t.Setenv(name, "a_KEY_b")
 	}
 	env := ForServer(map[string]string{"BANK_KEY": "own"})
 	for name, want := range inherited {
-		if got := slices.Contains(env, name+"=a_KEY=b"); got != want {
+		if got := slices.Contains(env, name+"=a_KEY_b"); got != want {
 			t.Errorf("%s is inherited: %v, want %v", name, got, want)
 		}
 	}
@@ -39,8 +41,24 @@ func TestAServerInheritsNoSecretThatItsEntryDoesNotName(t *testing.T) {
 	}
 }
 
+func TestAServerInheritsNoValueThatLooksLikeASecret(t *testing.T) {
+	token := "ghp_" + strings.Repeat("aB3", 12)
+	for entry, want := range map[string]bool{
+		"DATABASE_URL=postgres://app:hunter2@db.test/app": false, "GH=" + token: false, "DSN=host=db.test password=hunter2": false,
+		"CACHE_URL=redis://cache.test:6379": true, "https_proxy=http://me:hunter2@proxy.test": true,
+		"UV_INDEX_URL=https://me:hunter2@index.test": true, "MANPATH=man/auth:/usr/share/man": true,
+		"MODELS=" + filepath.Join(t.TempDir(), token): true,
+	} {
+		name, value, _ := strings.Cut(entry, "=")
+		t.Setenv(name, value)
+		if got := slices.Contains(ForServer(nil), entry); got != want || !slices.Contains(Environ(), entry) {
+			t.Errorf("%s is inherited by a server: %v, want %v; other children must get it", name, got, want)
+		}
+	}
+}
+
 func TestAnEmptyEnvironmentIsNotNil(t *testing.T) {
-	if without(nil, "SAYSO_") == nil || without([]string{"SAYSO_DB=x"}, "SAYSO_") == nil {
+	if without(nil, isSaysos) == nil || without([]string{"SAYSO_DB=x"}, isSaysos) == nil {
 		t.Error("a nil environment makes exec.Cmd pass on everything")
 	}
 }

@@ -52,7 +52,7 @@ func (a *app) configPath() string { return cmp.Or(a.configFlag, os.Getenv("SAYSO
 
 func (a *app) config() (_ *config.Config, err error) {
 	if a.loaded == nil {
-		a.loaded, err = config.Load(a.configPath())
+		a.loaded, err = a.loadConfig()
 	}
 	return a.loaded, err
 }

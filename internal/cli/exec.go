@@ -99,6 +99,10 @@ func (e *execution) run(ctx context.Context) error {
 }
 
 func (e *execution) submit(ctx context.Context) (_ *call.Call, err error) {
+	// Also with a server: the config says which variables the command must not get.
+	if _, err := e.config(); err != nil {
+		return nil, err
+	}
 	e.announce = e.announcer(func() bool { return terminal.Controlling() != nil })
 	if e.gate, err = e.service(ctx, call.Actor{Role: call.Agent, Name: "exec", Channel: "exec"}); err != nil {
 		return nil, err

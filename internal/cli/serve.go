@@ -116,7 +116,7 @@ func (a *app) reloadOn(ctx context.Context, hangups <-chan os.Signal, g *sayso.G
 			return
 		case <-hangups:
 		}
-		cfg, err := config.Load(a.configPath())
+		cfg, err := a.loadConfig()
 		if err == nil && !cfg.Found && a.loaded.Found {
 			err = fmt.Errorf("%s is gone", cfg.Path)
 		}

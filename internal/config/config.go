@@ -65,6 +65,8 @@ type Config struct {
 	Found bool
 	// Set is the compiled rules and reviewers.
 	Set *ruleset.Set
+	// SecretVariables names the variables that are read for sayso's own secrets.
+	SecretVariables []string
 
 	lines map[string]int
 	// unset holds, by key, the mistakes of variables that are not set.

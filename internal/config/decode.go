@@ -298,6 +298,9 @@ func (d *decoder) checkPattern(key, text string) error {
 
 var variable = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
 
+// secretKey matches the keys whose values let their holder act as sayso.
+var secretKey = regexp.MustCompile(`^(smtp\.password|slack\.(bot|app)_token|channels\..*\.secret|oidc\.client_secret)$`)
+
 // expand replaces ${NAME} and ${NAME:-default}. Rules are left as written: they
 // must mean the same in every process.
 func (d *decoder) expand(key, text string) string {
@@ -306,6 +309,9 @@ func (d *decoder) expand(key, text string) string {
 	}
 	return variable.ReplaceAllStringFunc(text, func(reference string) string {
 		parts := variable.FindStringSubmatch(reference)
+		if secretKey.MatchString(key) {
+			d.SecretVariables = append(d.SecretVariables, parts[1])
+		}
 		value, set := os.LookupEnv(parts[1])
 		if value == "" && parts[2] != "" {
 			return parts[2][2:]

@@ -33,7 +33,8 @@ type Config struct {
 	Command string   `json:"command,omitempty"`
 	Args    []string `json:"args,omitempty"`
 	// Env adds to what the server inherits, which is everything but SAYSO_*,
-	// ANTHROPIC_*, OPENAI_* and names with a word such as KEY, TOKEN or PASSWORD.
+	// ANTHROPIC_*, OPENAI_*, names with a word such as KEY, TOKEN or PASSWORD, and
+	// values that look like a secret, such as a URL with a password.
 	Env map[string]string `json:"env,omitempty"`
 	Cwd string            `json:"cwd,omitempty"`
 
