@@ -31,7 +31,7 @@ type Request struct {
 	// caller's side, where that is through a link. It serves rules with path_args,
 	// and if there are no Paths, they are made from it.
 	// Where Scope is not the working folder, "." leads to that, for relative globs.
-	Links map[string]string `json:"links,omitempty"`
+	Links map[string]string `json:"links,omitzero"`
 	// FolderUnknown says that only the tool knows where a relative path starts.
 	// A call with such a path then asks if any rule for the tool has paths.
 	FolderUnknown bool `json:"folder_unknown,omitzero"`
@@ -85,8 +85,9 @@ type Claim struct {
 	// refused if that is not the one that was shown.
 	Definition string `json:"definition,omitempty"`
 	// Paths and Links are those of a Request as they resolve now, for the deny rules.
+	// Links that are empty, but not nil, say that no link is left.
 	Paths []string          `json:"paths,omitempty"`
-	Links map[string]string `json:"links,omitempty"`
+	Links map[string]string `json:"links,omitzero"`
 }
 
 // A Result reports how a claimed call ended.

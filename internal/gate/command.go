@@ -63,31 +63,36 @@ func (tx *Tx) Claim(id string, claim call.Claim) (c *call.Call, refusal, err err
 		return nil, nil, err
 	}
 	start := life.Start{By: tx.who, Claim: claim, Lease: tx.lease}
-	c, isNew := it.call, it.read.call == nil
-	if rules := tx.rules.Load(); c.State == call.Approved && !isNew && (rules.Hash() != c.RuleSet || len(claim.Paths)+len(claim.Links) > 0) {
-		in, shown := inputOf(c), c.Paths
-		if len(claim.Paths) == 0 && len(claim.Links) > 0 {
-			in.Decoded = locate.Decode(c.Args)
-			claim.Paths = locate.FromLinks(c.Scope, in.Decoded, claim.Links)
-			if len(shown) == 0 && c.Edit == nil { // there was no link then
-				shown = locate.FromLinks(c.Scope, in.Decoded, nil)
-			}
-		}
-		if in.Links = claim.Links; len(claim.Paths) > 0 {
-			in.Paths = claim.Paths
-		}
-		start.Recheck = rules.Judge(in).Verdict
-		if start.Recheck.State != call.Denied && moved(shown, claim.Paths) {
-			start.Recheck = life.Verdict{State: call.Denied, Cause: call.ByChange, Reason: "a path leads to another file than when the call was shown"}
-		}
-	}
-	if c.State == call.Approved && !isNew {
-		if start.Restored, err = tx.store.Restored(tx.ctx, id); err != nil {
-			return nil, nil, err
-		}
+	if c, isNew := it.call, it.read.call == nil; c.State == call.Approved && !isNew {
+		start.Recheck = recheck(tx.rules.Load(), c, claim)
 	}
 	refusal, err = tx.step(it, start)
 	return it.call, refusal, err
+}
+
+// recheck judges an approved call by today's rules, and by where its paths lead now.
+func recheck(rules *ruleset.Set, c *call.Call, claim call.Claim) life.Verdict {
+	// Empty links say that there are none now. A caller that has not looked again sends nil.
+	fromLinks := len(claim.Paths) == 0 && (len(claim.Links) > 0 || claim.Links != nil && len(c.Paths) > 0)
+	if rules.Hash() == c.RuleSet && len(claim.Paths) == 0 && !fromLinks {
+		return life.Verdict{}
+	}
+	in, shown := inputOf(c), c.Paths
+	if fromLinks {
+		in.Decoded = locate.Decode(c.Args)
+		claim.Paths = locate.FromLinks(c.Scope, in.Decoded, claim.Links)
+		if len(shown) == 0 && c.Edit == nil { // there was no link then
+			shown = locate.FromLinks(c.Scope, in.Decoded, nil)
+		}
+	}
+	if in.Links = claim.Links; len(claim.Paths) > 0 {
+		in.Paths = claim.Paths
+	}
+	verdict := rules.Judge(in).Verdict
+	if verdict.State != call.Denied && moved(shown, claim.Paths) {
+		return life.Verdict{State: call.Denied, Cause: call.ByChange, Reason: "a path leads to another file than when the call was shown"}
+	}
+	return verdict
 }
 
 // moved reports whether a claim names a file that the reviewers were not shown.

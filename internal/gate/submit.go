@@ -98,8 +98,15 @@ func Prepare(ctx context.Context, g *Gate, req call.Request, turn Turn) (*Propos
 	if req.Args, args, err = def.freeze(req.Args); err != nil {
 		return nil, err
 	}
-	if len(req.Paths) == 0 && len(req.Links) > 0 {
-		req.Paths = locate.FromLinks(req.Scope, args, req.Links)
+	if len(req.Paths) == 0 && req.Links != nil {
+		made := locate.FromLinks(req.Scope, args, req.Links)
+		// A patch can spell a name in bytes that no key of Links could hold.
+		if err := checkPaths(made, nil); err != nil {
+			return nil, err
+		}
+		if len(req.Links) > 0 {
+			req.Paths = made
+		}
 	}
 	req.Ask = cmp.Or(req.Ask, locate.Guarded(g.guard, req.Tool, req.Scope, args, req.Paths))
 	if req.FolderUnknown {

@@ -255,6 +255,31 @@ def test_rules_see_where_a_link_leads(server, work):
         assert save(into="x").startswith("denied by policy")
 
 
+def test_rules_see_where_the_files_of_a_patch_lead(server, work):
+    (work / "é\t").symlink_to("../prod")
+    save = sayso.tool(lambda patch: "saved", name="safe_save", gate=server.gate(server.deny))
+    with sayso.options(scope=str(work)):
+        for patch in (
+            "*** Begin Patch\n*** Update File: link/x\x85\r\n*** End Patch",
+            "--- /dev/null\n+++ b/link/x\t2026-01-01\n",
+            "diff --git a/link/x y b/link/x y\nnew mode 100755\n",
+            'diff --git a/x b/y\nrename from x\nrename to "\\303\\251\\t/y"\n',
+            '--- "a/\\u00e9\\x09/y"\n+++ b/y\n',
+        ):
+            assert save(patch).startswith("denied by policy"), patch
+        assert save("--- a/x\n+++ b/x\n@@ -1 +1 @@\n--- link/x\n+link/x\n") == "saved"
+
+
+def test_a_link_removed_during_the_wait_runs_nothing(server, work):
+    def swap(id):
+        (work / "out").unlink()
+        server.approve(id)
+
+    (work / "out").symlink_to("..")
+    with pytest.raises(sayso.Denied, match="another file"):
+        sayso.wrap(never, name="save", gate=server.gate(swap))(path=f"{work}/out/x")
+
+
 def test_a_link_made_during_the_wait_runs_nothing(server, work):
     def swap(id):
         (work / "out").symlink_to("..")

@@ -6,10 +6,11 @@ import { dirname, isAbsolute, join, parse, resolve, sep } from "node:path";
 import { unescape } from "node:querystring";
 
 import { isObject, type Json } from "./json.js";
+import { patchFiles } from "./patch.js";
 
 const maxLinks = 255; // more than any system follows in one path
 
-/** Maps each string that goes through a link to its real path, and "." to the scope's if that does. */
+/** Maps each string or file of a patch that goes through a link to its real path, and "." to the scope's if that does. */
 export function linksOf(args: Json, scope = ""): Record<string, string> {
   const folder = follow(resolve(sep), isAbsolute(scope) ? scope : cwd() + sep + scope);
   const found = new Map(folder.linked && isAbsolute(scope) ? [[".", folder.path]] : []);
@@ -31,7 +32,7 @@ function cwd(): string {
 }
 
 function* strings(data: Json): Generator<string> {
-  if (typeof data === "string") yield data;
+  if (typeof data === "string") yield* [data, ...patchFiles(data)];
   else if (Array.isArray(data) || isObject(data)) for (const item of Object.values(data)) yield* strings(item);
 }
 

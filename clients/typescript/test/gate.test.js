@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdirSync, symlinkSync } from "node:fs";
+import { mkdirSync, symlinkSync, unlinkSync } from "node:fs";
 import { test } from "node:test";
 
 import * as sayso from "sayso";
@@ -213,6 +213,34 @@ test("rules see where a link leads", async (t) => {
   assert.equal(await save({ path: "loop/x", text: "link/x", odd: ["", "\0", "a/".repeat(100_000)] }), "saved");
   assert.match(await save({ path: "rules" }), /^denied by a human/);
   for (const input of [{ path: "x" }, { into: "x" }]) assert.match(await save(input, `${work}/link`), /^denied by policy/);
+});
+
+test("rules see where the files of a patch lead", async (t) => {
+  const s = await serve(t);
+  const scope = linked(s);
+  symlinkSync("../prod", `${scope}/é\t`);
+  const save = sayso.tool("safe_save", () => "saved", { gate: s.gate(s.deny), options: () => ({ scope }) });
+  for (const patch of [
+    "*** Begin Patch\n*** Update File: link/x\x85\r\n*** End Patch",
+    "--- /dev/null\n+++ b/link/x\t2026-01-01\n",
+    "diff --git a/link/x y b/link/x y\nnew mode 100755\n",
+    'diff --git a/x b/y\nrename from x\nrename to "\\303\\251\\t/y"\n',
+    '--- "a/\\u00e9\\x09/y"\n+++ b/y\n',
+  ]) {
+    assert.match(await save({ patch }), /^denied by policy/, patch);
+  }
+  assert.equal(await save({ patch: "--- a/x\n+++ b/x\n@@ -1 +1 @@\n--- link/x\n+link/x\n" }), "saved");
+});
+
+test("a link removed during the wait runs nothing", async (t) => {
+  const s = await serve(t);
+  const out = `${linked(s)}/out`;
+  symlinkSync("..", out);
+  const gate = s.gate((id) => {
+    unlinkSync(out);
+    return s.approve(id);
+  });
+  await assert.rejects(sayso.wrap("save", never, { gate })({ path: `${out}/x` }), { name: "Denied", message: /another file/ });
 });
 
 test("a link made during the wait runs nothing", async (t) => {

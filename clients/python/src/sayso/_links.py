@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from ._patch import patch_files
+
 _MAX_LINKS = 255  # more than any system follows in one path
 _FILE_URL = re.compile(r"file:(?://[^/]*)?(/[^?#]*)", re.IGNORECASE)
 
 
 def links_of(args: Any, scope: str) -> dict[str, str]:
-    """Map each string that goes through a link to its real path, and "." to the scope's if that does."""
+    """Map each string or file of a patch that goes through a link to its real path, and "." to the scope's."""
     folder, moved = _follow(os.path.abspath(os.sep), os.path.join(_cwd(scope), scope))
     found = {".": folder} if moved and os.path.isabs(scope) else {}
     for text in set(_strings(args)):
@@ -35,6 +37,7 @@ def _cwd(scope: str) -> str:
 def _strings(data: Any) -> Iterator[str]:
     if isinstance(data, str):
         yield data
+        yield from patch_files(data)
     elif isinstance(data, list | dict):
         for item in data.values() if isinstance(data, dict) else data:
             yield from _strings(item)
