@@ -79,6 +79,8 @@ func TestFirstStartAndTokenLinkSignPeopleIn(t *testing.T) {
 	h.ok("token", "revoke", "omar")
 	omar.do("GET", first[1], nil).is(401)
 	dana.do("GET", first[1], nil).is(200)
+	h.ok("audit", "checkpoint")
+	h.ok("audit", "verify")
 
 	h.config("public_url: https://sayso.example.com/gate/")
 	contains(t, h.ok("token", "link", "dana"), "https://sayso.example.com/gate/signin/sayso_")

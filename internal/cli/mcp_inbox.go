@@ -75,7 +75,7 @@ func (a *app) inboxOnDemand(ctx context.Context, onPending func(context.Context,
 				return
 			}
 		}
-		link, err := signin.NewLink(ctx, g, base, name, openLife)
+		link, err := signin.NewLaunchLink(ctx, g, base, name)
 		if err == nil {
 			err = openBrowser(link + eager)
 		}

@@ -27,9 +27,8 @@ import (
 )
 
 const (
-	// linkLife is for a link that is passed on to someone, and openLife for one that is opened at once.
+	// linkLife is for a link that is passed on to someone.
 	linkLife = 24 * time.Hour
-	openLife = 10 * time.Minute
 	// eager has the sign-in page send its form without a click.
 	eager = "#go"
 )
@@ -72,7 +71,7 @@ func (a *app) open(ctx context.Context) error {
 			}
 		}
 	}
-	link, err := signin.NewLink(ctx, g, base, name, openLife)
+	link, err := signin.NewLaunchLink(ctx, g, base, name)
 	if err != nil {
 		return err
 	}

@@ -102,7 +102,7 @@ func (a *app) revokeTokens(ctx context.Context, which string) error {
 		var id string
 		if strings.HasPrefix(which, "sayso_") { // the token itself, as when it has leaked
 			var t token.Token
-			t, err = token.Check(ctx, g, which, token.Agent, token.Reviewer, token.Link, token.Session, token.Mail)
+			t, err = token.Check(ctx, g, which, token.Agent, token.Reviewer, token.Link, token.Launch, token.Session, token.Mail)
 			id = t.ID
 		} else {
 			id, err = g.Complete(ctx, which)

@@ -119,7 +119,7 @@ func (s *Sessions) FinishOIDC(w http.ResponseWriter, r *http.Request) (next stri
 	}
 	for _, person := range gate.Rules(s.gate).Reviewers() {
 		if lowerASCII(person.Email) == lowerASCII(email) {
-			return next, s.start(w, r, person.Name, oidcSession)
+			return next, s.start(w, r, person.Name, "", oidcSession)
 		}
 	}
 	return next, call.Errorf(call.ErrForbidden, "no listed reviewer has the address %.200s", email)

@@ -4,7 +4,6 @@ package signin
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -62,6 +61,7 @@ type Person struct {
 	// FormKey is set for a session of ours. Only that session's pages know it.
 	FormKey string
 	session string
+	proof   string
 }
 
 // Who returns the sender of a request, or an error of the kind call.ErrUnauthorized.
@@ -86,42 +86,16 @@ func (s *Sessions) Who(r *http.Request) (Person, error) {
 	if err != nil {
 		return Person{}, err
 	}
-	return Person{Actor: reviewer(t.Name), FormKey: hash("form " + cookie.Value), session: t.ID}, nil
+	return Person{Actor: reviewer(t.Name), FormKey: hash("form " + cookie.Value), session: t.ID, proof: suffixOf(cookie.Value)}, nil
 }
 
 func reviewer(name string) call.Actor {
 	return call.Actor{Role: call.Reviewer, Name: name, Channel: channel}
 }
 
-// NewLink returns a link that signs a reviewer in to the inbox at base, once.
-func NewLink(ctx context.Context, g *gate.Gate, base, name string, life time.Duration) (string, error) {
-	secret, _, err := token.Create(ctx, g, token.Link, name, life)
-	if err != nil {
-		return "", err
-	}
-	return base + "/signin/" + secret, nil
-}
-
-// Peek returns whom a link would sign in, and leaves it unused.
-func (s *Sessions) Peek(ctx context.Context, secret string) (name string, err error) {
-	t, err := token.Check(ctx, s.gate, secret, token.Link)
-	return t.Name, err
-}
-
-// UseLink spends a link, and starts its owner's session.
-func (s *Sessions) UseLink(w http.ResponseWriter, r *http.Request, secret string) error {
-	t, err := token.Check(r.Context(), s.gate, secret, token.Link)
-	if err != nil {
-		return err
-	}
-	if err := token.Revoke(r.Context(), s.gate.As(reviewer(t.Name)), t.ID); err != nil {
-		return err
-	}
-	return s.start(w, r, t.Name, linkSession)
-}
-
-func (s *Sessions) start(w http.ResponseWriter, r *http.Request, name string, life time.Duration) error {
-	secret, _, err := token.Create(r.Context(), s.gate.As(reviewer(name)), token.Session, name, life)
+// start begins a session, and spends link if that is a token's id.
+func (s *Sessions) start(w http.ResponseWriter, r *http.Request, name, link string, life time.Duration) error {
+	secret, err := token.CreateSession(r.Context(), s.gate.As(reviewer(name)), name, link, proofSuffix(r), life)
 	if err == nil {
 		s.setCookie(w, r, s.cookieName(r), secret, life)
 	}

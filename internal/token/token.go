@@ -26,6 +26,7 @@ const (
 	Agent    Kind = "agent"    // an agent's, for the APIs
 	Reviewer Kind = "reviewer" // a reviewer's, for the APIs
 	Link     Kind = "link"     // signs a reviewer in to the inbox, once
+	Launch   Kind = "launch"   // a Link that is handed straight to a browser
 	Session  Kind = "session"  // a signed-in reviewer's cookie
 	Mail     Kind = "mail"     // lets a reviewer see and decide one call, from a mail's link
 )
@@ -89,28 +90,43 @@ func CreateForCall(ctx context.Context, g *gate.Gate, name, callID string, life 
 }
 
 func create(ctx context.Context, g *gate.Gate, kind Kind, name, callID string, life time.Duration) (secret string, t Token, err error) {
+	if err := checkName(g, kind, name); err != nil {
+		return "", t, err
+	}
+	secret = newSecret()
+	err = gate.Update(ctx, g, func(tx *gate.Tx) (err error) {
+		t, err = put(tx, Token{Kind: kind, Name: name, Call: callID}, secret, life)
+		return err
+	})
+	return secret, t, err
+}
+
+func newSecret() string { return "sayso_" + rand.Text() + rand.Text()[:14] }
+
+// put stores a new token with the kind, name and call of t.
+func put(tx *gate.Tx, t Token, secret string, life time.Duration) (Token, error) {
+	r := store.Record{ID: store.NewID(store.Token, tx.Now()), State: active, Agent: t.Name, Tool: string(t.Kind), Key: keyOf(secret), Holder: t.Call}
+	if life > 0 {
+		r.Due = tx.Now().Add(life).UnixMilli()
+	}
+	t = fromRecord(r)
+	data, err := json.Marshal(t)
+	tx.Put(r, call.Event{Type: "token.created", Digest: strings.TrimPrefix(r.Key, "token:"), Data: data})
+	return t, err
+}
+
+func checkName(g *gate.Gate, kind Kind, name string) error {
 	if name == "" || name != strings.TrimSpace(name) || len(name) > 256 || !store.Storable(name) {
-		return "", t, call.Errorf(call.ErrInvalid, "a token's name must be text of 1 to 256 bytes, with no space around it")
+		return call.Errorf(call.ErrInvalid, "a token's name must be text of 1 to 256 bytes, with no space around it")
 	}
 	if kind != Agent && !listed(g, name) {
 		var names []string
 		for _, r := range gate.Rules(g).Reviewers() {
 			names = append(names, r.Name)
 		}
-		return "", t, call.Errorf(call.ErrInvalid, "the config lists no reviewer %q; %s", name, suggest.Hint(name, names...))
+		return call.Errorf(call.ErrInvalid, "the config lists no reviewer %q; %s", name, suggest.Hint(name, names...))
 	}
-	secret = "sayso_" + rand.Text() + rand.Text()[:14]
-	err = gate.Update(ctx, g, func(tx *gate.Tx) error {
-		r := store.Record{ID: store.NewID(store.Token, tx.Now()), State: active, Agent: name, Tool: string(kind), Key: keyOf(secret), Holder: callID}
-		if life > 0 {
-			r.Due = tx.Now().Add(life).UnixMilli()
-		}
-		t = fromRecord(r)
-		data, err := json.Marshal(t)
-		tx.Put(r, call.Event{Type: "token.created", Digest: strings.TrimPrefix(r.Key, "token:"), Data: data})
-		return err
-	})
-	return secret, t, err
+	return nil
 }
 
 func listed(g *gate.Gate, name string) bool {
@@ -165,19 +181,21 @@ func All(ctx context.Context, g *gate.Gate) ([]Token, error) {
 // Revoke ends a token. Of several callers one succeeds, and the others get
 // call.ErrUnauthorized, so it also spends a token that is good only once.
 func Revoke(ctx context.Context, g *gate.Gate, id string) error {
-	return gate.Update(ctx, g, func(tx *gate.Tx) error {
-		r, err := tx.Record(id)
-		if !store.Token.Has(id) || errors.Is(err, call.ErrNotFound) {
-			return call.Errorf(call.ErrNotFound, "there is no token %.60q", id)
-		}
-		if err != nil {
-			return err
-		}
-		if r.State != active {
-			return errUnknown
-		}
-		r.State = revoked
-		tx.Put(r, call.Event{Type: "token.revoked"})
-		return nil
-	})
+	return gate.Update(ctx, g, func(tx *gate.Tx) error { return revoke(tx, id, nil) })
+}
+
+func revoke(tx *gate.Tx, id string, data json.RawMessage) error {
+	r, err := tx.Record(id)
+	if !store.Token.Has(id) || errors.Is(err, call.ErrNotFound) {
+		return call.Errorf(call.ErrNotFound, "there is no token %.60q", id)
+	}
+	if err != nil {
+		return err
+	}
+	if r.State != active {
+		return errUnknown
+	}
+	r.State = revoked
+	tx.Put(r, call.Event{Type: "token.revoked", Data: data})
+	return nil
 }

@@ -85,6 +85,7 @@ func Mount(mux *http.ServeMux, g *gate.Gate, opts Options) (err error) {
 	if opts.OIDC != nil {
 		route("GET /oidc/start", anyone, (*visit).startOIDC)
 		route("GET "+signin.CallbackPath, anyone, (*visit).finishOIDC)
+		route("POST "+signin.CallbackPath, anyone, (*visit).finishOIDC)
 	}
 	mux.HandleFunc("GET /static/{name}", serveStatic)
 	return nil

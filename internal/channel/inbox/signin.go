@@ -14,6 +14,8 @@ type signInPage struct {
 	// Name is whom a link would sign in. Eager lets the script send its form.
 	Name  string
 	Eager bool
+	// Returning is set for someone who is back from the OIDC provider.
+	Returning bool
 	// OIDC and Host are the addresses of the other ways in.
 	OIDC, Host string
 	// Quiet hides a refusal that says no more than the page does.
@@ -70,7 +72,11 @@ func (v *visit) signIn() error {
 	return v.showSignIn(next, nil, true)
 }
 
-var errDeadLink = call.Errorf(call.ErrUnauthorized, "this link has been used, or has expired")
+var (
+	errDeadLink  = call.Errorf(call.ErrUnauthorized, "this link has been used, or has expired")
+	errTakenLink = call.Errorf(call.ErrUnauthorized, "this link has been used before, so the sign-in that it made has been ended. "+
+		"If that was not you, run sayso log to see what was done with it. For a new link, run sayso open")
+)
 
 // offerLink leaves the link unused: programs that scan mail and chat open links too.
 func (v *visit) offerLink() error {
@@ -91,9 +97,14 @@ func (v *visit) useLink() error {
 }
 
 func (v *visit) refuseLink(err error) error {
-	switch {
-	case !errors.Is(err, call.ErrUnauthorized):
+	if !errors.Is(err, call.ErrUnauthorized) {
 		return err
+	}
+	switch ended, err := v.sessions.Reclaim(v.r, v.r.PathValue("secret")); {
+	case err != nil:
+		return err
+	case ended:
+		return errTakenLink
 	case v.r.Method != http.MethodPost && v.signedIn():
 		return v.redirect(signin.Local(v.query("next")))
 	}
@@ -117,6 +128,9 @@ func (v *visit) startOIDC() error {
 }
 
 func (v *visit) finishOIDC() error {
+	if v.sessions.WantsProof(v.r) {
+		return v.render("signin", page{Title: "Sign in", Body: signInPage{Returning: true}})
+	}
 	next, err := v.sessions.FinishOIDC(v.w, v.r)
 	if err != nil {
 		return v.showSignIn(next, err, false)

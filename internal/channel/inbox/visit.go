@@ -22,6 +22,8 @@ const (
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 	// maxForm has room for the largest arguments, indented and percent-encoded.
 	maxForm = 8 * call.MaxArgs
+	// maxSignInForm is all that is read from a stranger.
+	maxSignInForm = 4 << 10
 	// longPoll is below the time after which proxies give up.
 	longPoll = 25 * time.Second
 )
@@ -71,6 +73,7 @@ func (v *visit) run(admit, serve func(*visit) error) (err error) {
 		return err
 	}
 	if v.gate == nil {
+		v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxSignInForm)
 		return serve(v)
 	}
 	if v.r.Method == http.MethodPost {
@@ -140,6 +143,10 @@ func (v *visit) readForm() error {
 	}
 	if subtle.ConstantTimeCompare([]byte(v.r.PostForm.Get("key")), []byte(v.person.FormKey)) != 1 {
 		return call.Errorf(call.ErrForbidden, "the form is from another sign-in, so nothing was done; reload its page")
+	}
+	// A browser that has lost its proof can still sign out, to sign in again.
+	if !v.person.Proves(v.r) && v.r.URL.Path != "/signout" {
+		return call.Errorf(call.ErrForbidden, "the form lacks the proof that this browser stored at sign-in, so nothing was done; turn script on, or sign in again")
 	}
 	return nil
 }

@@ -241,6 +241,7 @@
     history.replaceState(null, "", location.pathname + location.search);
     document.querySelector("[data-eager]")?.submit();
   }
+  document.querySelector("[data-returning]")?.submit();
   for (const east of all("[name=east]")) east.value = -new Date().getTimezoneOffset();
   localize(document);
   setInterval(countDown, 1000);
