@@ -62,6 +62,9 @@ func TestErrorsSayWhetherTheMailMayHaveGone(t *testing.T) {
 	reply := func(err error) smtpserver.Options {
 		return smtpserver.Options{Accept: func(smtpserver.Mail) error { return err }}
 	}
+	refuse := func(code int) smtpserver.Options {
+		return smtpserver.Options{Refuse: map[string]error{"ann@example.com": &smtp.SMTPError{Code: code, Message: "no"}}}
+	}
 	var gone mailer.Config
 	t.Run("a server that stops", func(t *testing.T) { gone = smtpserver.Start(t, smtpserver.Options{}).Config })
 	if err := gone.Send(t.Context(), hello); !errors.Is(err, mailer.ErrTemporary) {
@@ -74,7 +77,10 @@ func TestErrorsSayWhetherTheMailMayHaveGone(t *testing.T) {
 		words   string
 	}{
 		{reply(&smtp.SMTPError{Code: 451, Message: "busy"}), nil, mailer.ErrTemporary, "busy"},
-		{reply(&smtp.SMTPError{Code: 550, Message: "spam"}), nil, mailer.ErrPermanent, "spam"},
+		{reply(&smtp.SMTPError{Code: 550, Message: "spam"}), nil, mailer.ErrRejected, "spam"},
+		{refuse(550), nil, mailer.ErrRejected, "recipient: 550"},
+		{refuse(530), nil, mailer.ErrPermanent, "recipient: 530"},
+		{refuse(450), nil, mailer.ErrTemporary, "recipient: 450"},
 		{reply(smtpserver.ErrHangUp), nil, mailer.ErrMaybeSent, "may have"},
 		{smtpserver.Options{}, func(c *mailer.Config) { c.TLS = "starttls" }, mailer.ErrPermanent, "STARTTLS"},
 		{smtpserver.Options{TLS: "starttls"}, func(c *mailer.Config) { c.RootCAs = nil }, mailer.ErrPermanent, "certificate"},
@@ -85,7 +91,8 @@ func TestErrorsSayWhetherTheMailMayHaveGone(t *testing.T) {
 			c.change(&s.Config)
 		}
 		err := s.Config.Send(t.Context(), hello)
-		if !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.words) || (len(s.Mails) == 1) != errors.Is(err, mailer.ErrMaybeSent) {
+		if !errors.Is(err, c.want) || errors.Is(err, mailer.ErrRejected) != errors.Is(c.want, mailer.ErrRejected) ||
+			!strings.Contains(err.Error(), c.words) || (len(s.Mails) == 1) != errors.Is(err, mailer.ErrMaybeSent) {
 			t.Errorf("want %q and %q, got %v with %d mails", c.want, c.words, err, len(s.Mails))
 		}
 	}

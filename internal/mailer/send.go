@@ -27,6 +27,16 @@ var (
 	ErrMaybeSent = errors.New("the mail may have been delivered")
 )
 
+// ErrRejected is the ErrPermanent of a server that refuses this recipient or
+// this message. Unlike the others, it is not mended by other settings.
+var ErrRejected = fmt.Errorf("%w", ErrPermanent)
+
+// errRecipient marks the failure of the RCPT command.
+var errRecipient = errors.New("recipient")
+
+// signInFirst is the reply that many servers put off until a recipient is named.
+const signInFirst = 530
+
 // timeout bounds a whole delivery.
 const timeout = 2 * time.Minute
 
@@ -51,6 +61,9 @@ func (c Config) Send(ctx context.Context, m Message) error {
 	_, network := errors.AsType[net.Error](err)
 	switch {
 	case answered && reply.Code >= 500:
+		if reply.Code != signInFirst && (complete || errors.Is(err, errRecipient)) {
+			kind = ErrRejected
+		}
 	case answered && reply.Code >= 400:
 		kind = ErrTemporary
 	case complete:
@@ -84,7 +97,7 @@ func (c Config) deliver(ctx context.Context, addr string, msg *mail.Msg) (comple
 		return false, fmt.Errorf("sender: %w", err)
 	}
 	if err := client.Rcpt("<" + msg.GetTo()[0].Address + ">"); err != nil {
-		return false, fmt.Errorf("recipient: %w", err)
+		return false, fmt.Errorf("%w: %w", errRecipient, err)
 	}
 	body, err := client.Data()
 	if err != nil {

@@ -117,14 +117,14 @@ func TestOneBadAddressHoldsUpNobodyElse(t *testing.T) {
 	var fixed atomic.Bool
 	mail, mails := mailbox(t, func(m smtpserver.Mail) error {
 		if m.To[0] == "dana@example.com" && !fixed.Load() {
-			return &smtp.SMTPError{Code: 550, Message: "blocked " + mailLink.FindString(m.Text)}
+			return &smtp.SMTPError{Code: 450, Message: "blocked " + mailLink.FindString(m.Text)}
 		}
 		return nil
 	})
 	n := open(t, testkit.SQLite(t), mail).start()
 	n.submit("pay", `{}`)
 	expectMails(t, mails, "pay", "omar")
-	contains(t, n.failures(1)[0].Error, "550", "/mail/[masked]")
+	contains(t, n.failures(1)[0].Error, "450", "/mail/[masked]")
 	fixed.Store(true)
 	expectMails(t, mails, "pay", "dana")
 	n.failures(0)
@@ -134,6 +134,20 @@ func TestOneBadAddressHoldsUpNobodyElse(t *testing.T) {
 	if tokens := n.scan(`SELECT count(*) FROM sayso_records WHERE tool = 'mail'`); tokens != "2" {
 		t.Errorf("%s tokens for two mails", tokens)
 	}
+}
+
+func TestMailThatIsRefusedForGoodIsNotTriedAgain(t *testing.T) {
+	t.Parallel()
+	s := smtpserver.Start(t, smtpserver.Options{Refuse: map[string]error{"dana@example.com": &smtp.SMTPError{Code: 550, Message: "no such user"}}})
+	n := open(t, testkit.SQLite(t), notify.Channel{Name: "mail", Sender: email.Sender{SMTP: s.Config}}).start()
+	n.submit("pay", `{}`)
+	expectMails(t, s.Mails, "pay", "omar")
+	contains(t, n.failures(1)[0].Error, "550", "no such user")
+	n.finish()
+	if ended := n.scan(`SELECT count(*) FROM river_job WHERE state = 'cancelled' AND attempt = 1`); ended != "1" {
+		t.Errorf("%s jobs ended at their first try, want dana's", ended)
+	}
+	n.failures(1)
 }
 
 // hostile has markup, mentions, a header break, a terminal escape and a direction mark.

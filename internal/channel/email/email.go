@@ -4,6 +4,7 @@ package email
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"html/template"
 	"strings"
 
@@ -55,7 +56,12 @@ func (s Sender) Send(ctx context.Context, n channel.Notice) error {
 	if err != nil {
 		return err
 	}
-	return s.SMTP.Send(ctx, mailer.Message{
+	err = s.SMTP.Send(ctx, mailer.Message{
 		ID: n.ID, To: n.To[0].Email, Subject: "[sayso] " + n.Title(), Text: text + n.Text(viewLimit), HTML: html.String(),
 	})
+	// Other lasting faults are tried again, since a restart with mended settings delivers the mail.
+	if errors.Is(err, mailer.ErrRejected) {
+		return &channel.Refused{Reason: err.Error()}
+	}
+	return err
 }

@@ -34,6 +34,8 @@ type Options struct {
 	Username, Password string
 	// Accept, if set, decides about each mail. An *smtp.SMTPError sets the reply.
 	Accept func(Mail) error
+	// Refuse holds the reply to each recipient who is refused.
+	Refuse map[string]error
 }
 
 // A Server receives mail until its test ends.
@@ -114,6 +116,9 @@ func (s *session) Mail(from string, _ *smtp.MailOptions) error {
 }
 
 func (s *session) Rcpt(to string, _ *smtp.RcptOptions) error {
+	if err := s.Refuse[to]; err != nil {
+		return err
+	}
 	s.to = append(s.to, to)
 	return nil
 }
