@@ -22,17 +22,21 @@ import (
 	"github.com/sayso/sayso/internal/testkit/smtpserver"
 )
 
-// A reader follows one guide, a block at a time.
+// A reader follows part of the manual, a block at a time.
 type reader struct {
 	*home
 	blocks []block
 }
 
 func follow(h *home, heading string) *reader {
-	r := &reader{h, section(h.t, "guides.md", "## "+heading)}
+	return read(h, section(h.t, "guides.md", "## "+heading))
+}
+
+func read(h *home, blocks []block) *reader {
+	r := &reader{h, blocks}
 	h.t.Cleanup(func() {
 		if len(r.blocks) > 0 && !h.t.Failed() {
-			h.t.Errorf("the test does not run this part of the guide:\n%s", r.blocks[0].text)
+			h.t.Errorf("the test does not run this part of the manual:\n%s", r.blocks[0].text)
 		}
 	})
 	return r
