@@ -2,6 +2,7 @@ package sayso_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
@@ -72,4 +73,31 @@ func ExampleWrap() {
 	// Output:
 	// waiting: {"order":"A7","cents":4200}
 	// refunded 4200 cents on A7 <nil>
+}
+
+// Run gates a tool that is known only by its name and JSON arguments.
+func ExampleRun() {
+	ctx := context.Background()
+	dir, _ := os.MkdirTemp("", "sayso")
+	defer os.RemoveAll(dir)
+	gate, err := sayso.Open(ctx, filepath.Join(dir, "sayso.db"), sayso.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer gate.Close()
+
+	dana := gate.As(call.Actor{Role: call.Reviewer, Name: "dana"})
+	c, err := sayso.Run(ctx, gate, sayso.Attempt{
+		Request: call.Request{Tool: "restart", Args: []byte(`{"host":"db1"}`)},
+		// This is the place to ask a person in an interface of your own.
+		OnPending: func(ctx context.Context, c *call.Call) {
+			_, _ = dana.Decide(ctx, c.ID, call.Decision{Digest: c.Digest, Comment: "not during the sale"})
+		},
+		Tool: func(context.Context, *call.Call) (json.RawMessage, error) { return []byte(`"restarted"`), nil },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(c.Outcome())
+	// Output: denied by a human reviewer; restart was not executed. Their comment: not during the sale
 }
