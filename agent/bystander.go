@@ -52,12 +52,18 @@ func Respond(ctx context.Context, g *sayso.Gate, id, text string, position int) 
 }
 
 // Cancel stops a thread of any agent.
-func Cancel(ctx context.Context, g *sayso.Gate, id string) (*Thread, error) {
+func Cancel(ctx context.Context, g *sayso.Gate, id, comment string) (*Thread, error) {
+	if len(comment) > call.MaxText {
+		return nil, call.Errorf(call.ErrTooLarge, "the comment is %d bytes; the limit is %d", len(comment), call.MaxText)
+	}
+	if comment != "" {
+		comment = ": " + comment
+	}
 	return amend(ctx, g, id, func(w *work) error {
 		if w.state.stopReason != "" {
 			return nil
 		}
-		return w.stop("it was cancelled by "+g.Actor().Name, "its thread was cancelled")
+		return w.stop("it was cancelled by "+g.Actor().Name+comment, "its thread was cancelled"+comment)
 	})
 }
 

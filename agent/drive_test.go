@@ -178,7 +178,7 @@ func TestAsyncWorkOutlivesItsCallerUntilItIsCancelled(t *testing.T) {
 		th := w.is(agent.Running)(a.Async().Start(ctx, "Go."))
 		leave()
 		<-started
-		w.is(agent.Stopped)(a.Cancel(w.ctx, th.ID))
+		w.is(agent.Stopped)(a.Cancel(w.ctx, th.ID, ""))
 		w.is(agent.Stopped)(a.Wait(w.ctx, th.ID))
 		if len(w.calls(a, call.Unknown)) != 1 || len(w.calls(a, call.Cancelled)) != 1 {
 			t.Errorf("%+v", w.calls(a, ""))

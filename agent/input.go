@@ -192,9 +192,9 @@ func (a *Agent) Resume(ctx context.Context, id string) (*Thread, error) {
 }
 
 // Cancel stops a thread for good and closes its calls. One that is running
-// becomes unknown.
-func (a *Agent) Cancel(ctx context.Context, id string) (*Thread, error) {
-	t, err := Cancel(ctx, a.gate, id)
+// becomes unknown. The comment, which may be empty, is kept with the thread and those calls.
+func (a *Agent) Cancel(ctx context.Context, id, comment string) (*Thread, error) {
+	t, err := Cancel(ctx, a.gate, id, comment)
 	if err == nil {
 		a.drivers.interrupt(id)
 	}

@@ -128,7 +128,7 @@ func TestStoppingCancelsTheRestOfTheTurn(t *testing.T) {
 		a := w.script(scripted.Together(mail("a"), note("b"), mail("c")), done)
 		for reason, stop := range map[string]func(*agent.Thread) (*agent.Thread, error){
 			"denied by ann":    func(th *agent.Thread) (*agent.Thread, error) { return w.decide(a, th, call.Decision{Stop: true}) },
-			"cancelled by bob": func(th *agent.Thread) (*agent.Thread, error) { return a.As(bob).Cancel(w.ctx, th.ID) },
+			"cancelled by bob": func(th *agent.Thread) (*agent.Thread, error) { return a.As(bob).Cancel(w.ctx, th.ID, "") },
 			"expired": func(th *agent.Thread) (*agent.Thread, error) {
 				w.clock.Advance(time.Hour)
 				return a.Resume(w.ctx, th.ID)
@@ -296,7 +296,8 @@ func TestAThreadIsItsOwnersAlone(t *testing.T) {
 		a := w.script(mail("a"), done)
 		th, second := w.asks(a.As(bob).Start(w.ctx, "Go.")), w.asks(a.Start(w.ctx, "Go."))
 		stranger := a.As(call.Actor{Role: call.Agent, Name: "stranger"})
-		for _, try := range []func(context.Context, string) (*agent.Thread, error){stranger.Get, stranger.Wait, stranger.Resume, stranger.Cancel} {
+		cancel := func(ctx context.Context, id string) (*agent.Thread, error) { return stranger.Cancel(ctx, id, "") }
+		for _, try := range []func(context.Context, string) (*agent.Thread, error){stranger.Get, stranger.Wait, stranger.Resume, cancel} {
 			w.refuses(call.ErrNotFound, "")(try(w.ctx, th.ID))
 		}
 		w.refuses(call.ErrForbidden, "reviewer")(a.Decide(w.ctx, th.ID, "", yes))

@@ -131,7 +131,28 @@ func (c *Client) Thread(ctx context.Context, id string) (*Thread, error) {
 	return get(ctx, c, request{path: "/v1/threads/" + segment(id)}, func(got *Thread) bool { return got.ID == id })
 }
 
-// CancelThread stops a thread for good and closes its calls.
-func (c *Client) CancelThread(ctx context.Context, id string) (*Thread, error) {
-	return get(ctx, c, request{path: "/v1/threads/" + segment(id) + "/cancel", body: struct{}{}}, func(got *Thread) bool { return got.ID == id })
+// CancelThread stops a thread for good and closes its calls. The comment may be empty.
+func (c *Client) CancelThread(ctx context.Context, id, comment string) (*Thread, error) {
+	req := request{path: "/v1/threads/" + segment(id) + "/cancel", body: wire.Cancellation{Comment: comment}}
+	return get(ctx, c, req, func(got *Thread) bool { return got.ID == id })
+}
+
+// A Question is a thread's wait for text. It has the id of its Thread, the
+// Program that goes on with that, its Text and its Position.
+type Question = wire.Question
+
+// Questions returns up to 100 questions that wait for an answer, oldest first.
+func (c *Client) Questions(ctx context.Context) ([]Question, error) {
+	got, err := get(ctx, c, request{path: "/v1/questions"}, func(got *wire.Questions) bool { return got.Questions != nil })
+	if err != nil {
+		return nil, err
+	}
+	return got.Questions, nil
+}
+
+// Answer stores the answer to a question. If its thread has moved on, that is a [call.ErrConflict].
+func (c *Client) Answer(ctx context.Context, q Question, text string) error {
+	req := request{path: "/v1/threads/" + segment(q.Thread) + "/response", body: wire.Response{Response: text, Position: q.Position}, once: true}
+	_, err := get(ctx, c, req, func(got *Thread) bool { return got.ID == q.Thread })
+	return err
 }

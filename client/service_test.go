@@ -246,7 +246,7 @@ func TestGrantsThreadsAndIdentity(t *testing.T) {
 		t.Errorf("grant: %+v", grant)
 	}
 	id := must(must(agent.New(g, agent.Config{Model: scripted.New(scripted.Say("Hello."))})).Start(ctx, "hi")).ID
-	if th := must(dana.Thread(ctx, id)); len(th.Events) != 2 || must(dana.CancelThread(ctx, id)).Status != "stopped" {
+	if th := must(dana.Thread(ctx, id)); len(th.Events) != 2 || must(dana.CancelThread(ctx, id, "")).Status != "stopped" {
 		t.Errorf("thread: %+v", th)
 	}
 }

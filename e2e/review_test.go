@@ -93,10 +93,34 @@ func TestReviewResolvesAnUnknownCall(t *testing.T) {
 
 func TestReviewAnswersTheQuestionOfAServersAgent(t *testing.T) {
 	t.Parallel()
+	t.Run("local", func(t *testing.T) { answerInReview(t, false) })
+	t.Run("server", func(t *testing.T) { answerInReview(t, true) })
+}
+
+func TestCancellingAThreadKeepsTheComment(t *testing.T) {
+	t.Parallel()
+	h := newHome(t)
+	h.script(mail, finished)
+	token, s := h.ok("token", "create", "--reviewer", "dana"), h.serve()
+	for _, from := range []*home{h, newHome(t).with("SAYSO_URL="+s.url, "SAYSO_TOKEN="+token)} {
+		s.do(token, "POST", "/thread", `{"message":"mail it"}`).is(200)
+		c := h.calls("--state", "pending")[0]
+		from.ok("cancel", c.Thread, "-m", "wrong customer")
+		contains(t, h.ok("show", c.Thread), "wrong customer")
+		contains(t, h.ok("show", c.ID), "wrong customer")
+	}
+}
+
+func answerInReview(t *testing.T, remote bool) {
+	t.Parallel()
 	h := newHome(t)
 	provider := h.script(scripted.Call("request_more_information", `{"message":"To whom?"}`), finished)
 	token := h.ok("token", "create", "--agent", "bot")
-	s, p := h.serve(), h.terminal("review")
+	s, from := h.serve(), h
+	if remote {
+		from = newHome(t).with("SAYSO_URL="+s.url, "SAYSO_TOKEN="+h.ok("token", "create", "--reviewer", "dana"))
+	}
+	p := from.terminal("review")
 	p.expect("Nothing waits")
 	s.do(token, "POST", "/thread", `{"message":"mail it"}`).is(200)
 	p.expect(`To whom\?[\s\S]*> $`)

@@ -9,11 +9,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sayso/sayso/agent"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/anonymous"
 	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/internal/token"
 	"github.com/sayso/sayso/internal/wire"
+	"github.com/sayso/sayso/model/scripted"
 )
 
 // A target is the query or id, and the body, of a request that its rightful sender could make.
@@ -64,37 +66,48 @@ func TestEveryRouteChecksWhoAsks(t *testing.T) {
 		return target{id: decode[wire.Grants](f.do(f.dana, "GET /v1/grants", "")).Grants[0].ID}
 	}
 
+	asker := must(agent.New(f.gate, agent.Config{Name: "asker", Model: scripted.New(scripted.Call(agent.AskUser, `{"message":"Why?"}`))}))
+	question := func() target {
+		th := must(asker.As(call.Actor{Role: call.Agent, Name: "bot"}).Start(t.Context(), "hi"))
+		f.do(f.otherBot, "GET /v1/questions", "").want(200, `"questions":[]`)
+		f.do(f.dana, "POST /v1/threads/"+th.ID+"/response", `{"response":"So."}`).want(422, "position")
+		f.do(f.dana, "POST /v1/threads/"+th.ID+"/response", `{"response":"So.","position":99}`).want(409, "moved on")
+		return target{th.ID, "", fmt.Sprintf(`{"response":"So.","position":%d}`, th.Position)}
+	}
+
 	senders := []string{"nobody", "the agent", "another agent", "a wrong reviewer", "the reviewer"}
 	secrets := []string{"", f.bot, f.otherBot, f.omar, f.dana}
 	table := map[string]struct {
 		make func() target
 		want [5]int
 	}{
-		"GET /healthz":                 {fixed("", ""), [5]int{200, 200, 200, 200, 200}},
-		"GET /readyz":                  {fixed("", ""), [5]int{200, 200, 200, 200, 200}},
-		"GET /metrics":                 {fixed("", ""), [5]int{401, 200, 200, 200, 200}},
-		"GET /v1/me":                   {fixed("", ""), [5]int{401, 200, 200, 200, 200}},
-		"GET /v1/calls":                {fixed("", ""), [5]int{401, 200, 200, 200, 200}},
-		"GET /v1/log":                  {fixed("", ""), [5]int{401, 200, 200, 200, 200}},
-		"GET /v1/events":               {fixed("", ""), [5]int{401, 200, 200, 200, 200}},
-		"GET /v1/ids":                  {fixed("?prefix="+submit(`"tool":"pay"`).ID, ""), [5]int{401, 200, 404, 200, 200}},
-		"POST /v1/calls":               {fixed("", `{"tool":"look"}`), [5]int{401, 200, 200, 403, 403}},
-		"GET /v1/calls/{id}":           {onCall(`"tool":"pay"`, ""), [5]int{401, 200, 404, 200, 200}},
-		"POST /v1/calls/{id}/decision": {onCall(`"tool":"pay"`, `{"approved":true,"digest":"DIGEST"}`), [5]int{401, 403, 403, 403, 200}},
-		"POST /v1/calls/{id}/claim":    {onCall(`"tool":"look"`, `{"claim":"x"}`), [5]int{401, 200, 404, 403, 403}},
-		"POST /v1/calls/{id}/result":   {onCall(`"tool":"look","claim":"x"`, `{"claim":"x","ok":true}`), [5]int{401, 200, 404, 403, 403}},
-		"POST /v1/calls/{id}/attend":   {onCall(`"tool":"look","join":true`, `{"caller":"x","presence":"waiting"}`), [5]int{401, 200, 404, 403, 403}},
-		"POST /v1/calls/{id}/resolve":  {unknown, [5]int{401, 403, 403, 403, 200}},
-		"POST /v1/calls/{id}/cancel":   {onCall(`"tool":"pay"`, ""), [5]int{401, 200, 404, 200, 200}},
-		"GET /v1/grants":               {fixed("", ""), [5]int{401, 403, 403, 200, 200}},
-		"POST /v1/grants/{id}/revoke":  {grant, [5]int{401, 403, 403, 200, 200}},
-		"GET /v1/threads/{id}":         {onThread(""), [5]int{401, 200, 404, 200, 200}},
-		"POST /v1/threads/{id}/cancel": {onThread(""), [5]int{401, 200, 404, 200, 200}},
-		"POST /thread":                 {fixed("", `{"message":"pay"}`), [5]int{401, 200, 200, 200, 200}},
-		"GET /thread/{id}":             {onThread(""), [5]int{401, 200, 404, 200, 200}},
-		"POST /thread/{id}/response":   {onThread(yes), [5]int{401, 403, 404, 403, 200}},
-		"POST /thread/{id}/resume":     {onThread(""), [5]int{401, 200, 404, 200, 200}},
-		"POST /thread/{id}/cancel":     {onThread(""), [5]int{401, 200, 404, 200, 200}},
+		"GET /healthz":                   {fixed("", ""), [5]int{200, 200, 200, 200, 200}},
+		"GET /readyz":                    {fixed("", ""), [5]int{200, 200, 200, 200, 200}},
+		"GET /metrics":                   {fixed("", ""), [5]int{401, 200, 200, 200, 200}},
+		"GET /v1/me":                     {fixed("", ""), [5]int{401, 200, 200, 200, 200}},
+		"GET /v1/calls":                  {fixed("", ""), [5]int{401, 200, 200, 200, 200}},
+		"GET /v1/log":                    {fixed("", ""), [5]int{401, 200, 200, 200, 200}},
+		"GET /v1/events":                 {fixed("", ""), [5]int{401, 200, 200, 200, 200}},
+		"GET /v1/ids":                    {fixed("?prefix="+submit(`"tool":"pay"`).ID, ""), [5]int{401, 200, 404, 200, 200}},
+		"POST /v1/calls":                 {fixed("", `{"tool":"look"}`), [5]int{401, 200, 200, 403, 403}},
+		"GET /v1/calls/{id}":             {onCall(`"tool":"pay"`, ""), [5]int{401, 200, 404, 200, 200}},
+		"POST /v1/calls/{id}/decision":   {onCall(`"tool":"pay"`, `{"approved":true,"digest":"DIGEST"}`), [5]int{401, 403, 403, 403, 200}},
+		"POST /v1/calls/{id}/claim":      {onCall(`"tool":"look"`, `{"claim":"x"}`), [5]int{401, 200, 404, 403, 403}},
+		"POST /v1/calls/{id}/result":     {onCall(`"tool":"look","claim":"x"`, `{"claim":"x","ok":true}`), [5]int{401, 200, 404, 403, 403}},
+		"POST /v1/calls/{id}/attend":     {onCall(`"tool":"look","join":true`, `{"caller":"x","presence":"waiting"}`), [5]int{401, 200, 404, 403, 403}},
+		"POST /v1/calls/{id}/resolve":    {unknown, [5]int{401, 403, 403, 403, 200}},
+		"POST /v1/calls/{id}/cancel":     {onCall(`"tool":"pay"`, ""), [5]int{401, 200, 404, 200, 200}},
+		"GET /v1/grants":                 {fixed("", ""), [5]int{401, 403, 403, 200, 200}},
+		"POST /v1/grants/{id}/revoke":    {grant, [5]int{401, 403, 403, 200, 200}},
+		"GET /v1/threads/{id}":           {onThread(""), [5]int{401, 200, 404, 200, 200}},
+		"POST /v1/threads/{id}/cancel":   {onThread(""), [5]int{401, 200, 404, 200, 200}},
+		"GET /v1/questions":              {fixed("", ""), [5]int{401, 200, 200, 200, 200}},
+		"POST /v1/threads/{id}/response": {question, [5]int{401, 200, 404, 200, 200}},
+		"POST /thread":                   {fixed("", `{"message":"pay"}`), [5]int{401, 200, 200, 200, 200}},
+		"GET /thread/{id}":               {onThread(""), [5]int{401, 200, 404, 200, 200}},
+		"POST /thread/{id}/response":     {onThread(yes), [5]int{401, 403, 404, 403, 200}},
+		"POST /thread/{id}/resume":       {onThread(""), [5]int{401, 200, 404, 200, 200}},
+		"POST /thread/{id}/cancel":       {onThread(""), [5]int{401, 200, 404, 200, 200}},
 	}
 	operations := f.operations()
 	if len(operations) != len(table) {

@@ -20,22 +20,44 @@ func (s *Server) mountThreads() {
 	handle(s, route{id: "answer-thread", pattern: "POST /thread/{id}/response", who: signedIn, async: true, summary: "Answer a pause and run to the next"}, withAgent(answerThread))
 	handle(s, route{id: "resume-thread", pattern: "POST /thread/{id}/resume", who: signedIn, async: true, summary: "Carry on after a failure of the model"}, withAgent(resumeThread))
 	handle(s, route{id: "cancel-thread", pattern: "POST /thread/{id}/cancel", who: signedIn, summary: "Stop a thread and close its calls"},
-		withAgent(func(x *exchange, a *agent.Agent, p *byID, _ *none) (*agent.Thread, error) {
-			return a.Cancel(x.ctx, p.ID)
+		withAgent(func(x *exchange, a *agent.Agent, p *byID, b *wire.Cancellation) (*agent.Thread, error) {
+			return a.Cancel(x.ctx, p.ID, b.Comment)
 		}))
 
-	// These two need no model, so they also serve threads that other programs drive.
+	// These need no model, so they also serve threads that other programs drive.
 	handle(s, route{id: "inspect-thread", pattern: "GET /v1/threads/{id}", who: signedIn, summary: "Read a thread of any program"},
 		func(x *exchange, p *byID, _ *none) (*wire.Thread, error) {
 			return s.show(agent.Get(x.ctx, x.gate, p.ID))
 		})
 	handle(s, route{id: "stop-thread", pattern: "POST /v1/threads/{id}/cancel", who: signedIn, summary: "Stop a thread of any program"},
-		func(x *exchange, p *byID, _ *none) (*wire.Thread, error) {
+		func(x *exchange, p *byID, b *wire.Cancellation) (*wire.Thread, error) {
 			if a := s.opts.Agent; a != nil {
-				return s.show(a.As(x.gate.Actor()).Cancel(x.ctx, p.ID))
+				return s.show(a.As(x.gate.Actor()).Cancel(x.ctx, p.ID, b.Comment))
 			}
-			return s.show(agent.Cancel(x.ctx, x.gate, p.ID))
+			return s.show(agent.Cancel(x.ctx, x.gate, p.ID, b.Comment))
 		})
+	handle(s, route{id: "list-questions", pattern: "GET /v1/questions", who: signedIn, summary: "List the questions that wait for an answer"}, listQuestions)
+	handle(s, route{id: "answer-question", pattern: "POST /v1/threads/{id}/response", who: signedIn, summary: "Store an answer, for the thread's own program to go on with"}, answerQuestion)
+}
+
+func listQuestions(x *exchange, _, _ *none) (*wire.Questions, error) {
+	threads, err := agent.Questions(x.ctx, x.gate)
+	list := &wire.Questions{Questions: []wire.Question{}}
+	for _, t := range threads {
+		list.Questions = append(list.Questions, wire.Question{Thread: t.ID, Program: t.Name, Text: t.Question, Position: t.Position})
+	}
+	return list, err
+}
+
+func answerQuestion(x *exchange, p *byID, b *wire.Response) (*wire.Thread, error) {
+	if b.Position < 1 {
+		return nil, call.Errorf(call.ErrInvalid, `the field "position" must be that of the question`)
+	}
+	t, err := agent.Respond(x.ctx, x.gate, p.ID, b.Response, b.Position)
+	if errors.Is(err, agent.ErrWrongAnswer) {
+		err = call.Errorf(call.ErrConflict, "%v", err)
+	}
+	return x.server.show(t, err)
 }
 
 // withAgent gives a handler the agent, acting for the sender. Its loop runs in

@@ -47,7 +47,7 @@ func TestPruneErasesSettledWorkAndNothingElse(t *testing.T) {
 		failed := must(w.agent().Start(ctx, "GONE"))
 		waiting := w.agent(scripted.Call("read", `{"text":"KEPT-sibling"}`), scripted.Call("wait", `{"text":"KEPT-paused"}`), scripted.Say("Done."))
 		stopped := must(w.agent(scripted.Call("wait", `{"text":"GONE"}`)).Start(ctx, "GONE"))
-		must(agent.Cancel(ctx, w.admin, stopped.ID))
+		must(agent.Cancel(ctx, w.admin, stopped.ID, ""))
 
 		w.submit("wait", `{"to":"KEPT-pending"}`, "")
 		w.submit("read", `{"to":"KEPT-approved"}`, "")

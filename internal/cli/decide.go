@@ -156,7 +156,7 @@ func (a *app) cancelCommand() *cobra.Command {
 				return err
 			}
 			if store.Thread.Has(id) {
-				t, err := cancelThread(ctx, gate, id)
+				t, err := cancelThread(ctx, gate, id, comment)
 				if err != nil {
 					return err
 				}
@@ -165,7 +165,7 @@ func (a *app) cancelCommand() *cobra.Command {
 			return a.reportCall(gate.Cancel(ctx, id, comment))
 		},
 	})
-	cmd.Flags().StringVarP(&comment, "message", "m", "", "why a call is withdrawn, for the model and the log")
+	cmd.Flags().StringVarP(&comment, "message", "m", "", "the reason, for the model and the log")
 	return cmd
 }
 

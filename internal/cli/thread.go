@@ -55,11 +55,11 @@ func getThread(ctx context.Context, gate sayso.Service, id string) (*thread, err
 	return gate.(*client.Client).Thread(ctx, id)
 }
 
-func cancelThread(ctx context.Context, gate sayso.Service, id string) (*thread, error) {
+func cancelThread(ctx context.Context, gate sayso.Service, id, comment string) (*thread, error) {
 	if local, ok := gate.(*sayso.Gate); ok {
-		return threadOf(agent.Cancel(ctx, local, id))
+		return threadOf(agent.Cancel(ctx, local, id, comment))
 	}
-	return gate.(*client.Client).CancelThread(ctx, id)
+	return gate.(*client.Client).CancelThread(ctx, id, comment)
 }
 
 func (a *app) showThread(ctx context.Context, gate sayso.Service, id string) error {

@@ -71,7 +71,7 @@ type Resolution struct {
 	Comment string `json:"comment,omitempty"`
 }
 
-// Cancellation says why a call is withdrawn.
+// Cancellation says why a call is withdrawn, or a thread stopped.
 type Cancellation struct {
 	Comment string `json:"comment,omitempty"`
 }
@@ -104,6 +104,25 @@ type Thread struct {
 	Reason  string        `json:"reason,omitempty" doc:"Why the thread stopped or failed."`
 	Events  []ThreadEvent `json:"events"`
 	Pending []*call.Call  `json:"pending"`
+}
+
+// Questions lists what the built-in agent waits to be told.
+type Questions struct {
+	Questions []Question `json:"questions"`
+}
+
+// Question is a thread's wait for text.
+type Question struct {
+	Thread   string `json:"thread_id"`
+	Program  string `json:"program" doc:"The program that goes on with the thread."`
+	Text     string `json:"question"`
+	Position int    `json:"position" doc:"Names this question in an answer."`
+}
+
+// Response answers a Question.
+type Response struct {
+	Response string `json:"response" minLength:"1"`
+	Position int    `json:"position" minimum:"1" doc:"That of the question, so that the answer cannot land on a later one."`
 }
 
 // ThreadEvent is one step of a thread.

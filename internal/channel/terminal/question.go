@@ -12,6 +12,7 @@ import (
 	"github.com/sayso/sayso/agent"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/internal/wire"
 )
 
 // Framed sets a model's text off, so that it cannot pass for the program's.
@@ -19,24 +20,48 @@ func Framed(text string) string {
 	return "  │ " + strings.ReplaceAll(display.Text(text), "\n", "\n  │ ") + "\n"
 }
 
-// nextQuestion returns the oldest thread that waits for an answer, if the gate is local.
-func (r review) nextQuestion(ctx context.Context) (*agent.Thread, error) {
-	local, ok := r.gate.(*sayso.Gate)
-	if !ok {
-		return nil, nil
+// questions are the built-in agent's, here or on a server.
+type questions interface {
+	Questions(ctx context.Context) ([]wire.Question, error)
+	Answer(ctx context.Context, q wire.Question, text string) error
+}
+
+func questionsOf(gate sayso.Service) questions {
+	if local, ok := gate.(*sayso.Gate); ok {
+		return localQuestions{local}
 	}
-	threads, err := agent.Questions(ctx, local)
+	return gate.(questions)
+}
+
+type localQuestions struct{ gate *sayso.Gate }
+
+func (l localQuestions) Questions(ctx context.Context) (list []wire.Question, err error) {
+	threads, err := agent.Questions(ctx, l.gate)
 	for _, t := range threads {
-		if r.passed[t.ID] != strconv.Itoa(t.Position) {
-			return t, nil
+		list = append(list, wire.Question{Thread: t.ID, Program: t.Name, Text: t.Question, Position: t.Position})
+	}
+	return list, err
+}
+
+func (l localQuestions) Answer(ctx context.Context, q wire.Question, text string) error {
+	_, err := agent.Respond(ctx, l.gate, q.Thread, text, q.Position)
+	return err
+}
+
+// nextQuestion returns the oldest that the person has not passed over.
+func (r review) nextQuestion(ctx context.Context) (*wire.Question, error) {
+	list, err := questionsOf(r.gate).Questions(ctx)
+	for _, q := range list {
+		if r.passed[q.Thread] != strconv.Itoa(q.Position) {
+			return &q, nil
 		}
 	}
 	return nil, err
 }
 
-func (r review) answer(ctx context.Context, t *agent.Thread) error {
-	r.passed[t.ID] = strconv.Itoa(t.Position)
-	shown := "\n" + Bold.For(r.out, "── The agent asks, in thread "+t.ID) + "\n" + Framed(t.Question) + "\n"
+func (r review) answer(ctx context.Context, q wire.Question) error {
+	r.passed[q.Thread] = strconv.Itoa(q.Position)
+	shown := "\n" + Bold.For(r.out, "── The agent asks, in thread "+display.Line(q.Thread)) + "\n" + Framed(q.Text) + "\n"
 	for ; ; shown = "" {
 		line, err := r.Prompt(ctx, shown+"answer TEXT · skip · quit\n> ")
 		verb, text, _ := strings.Cut(line, " ")
@@ -48,8 +73,8 @@ func (r review) answer(ctx context.Context, t *agent.Thread) error {
 		case verb != "answer" || text == "":
 			continue
 		}
-		news := "The answer is stored, for " + t.Name + " to go on with."
-		if _, err = agent.Respond(ctx, r.gate.(*sayso.Gate), t.ID, strings.TrimSpace(text), t.Position); errors.Is(err, call.ErrConflict) {
+		news := "The answer is stored, for " + q.Program + " to go on with."
+		if err = questionsOf(r.gate).Answer(ctx, q, strings.TrimSpace(text)); errors.Is(err, call.ErrConflict) {
 			news, err = "Your answer came too late: "+err.Error()+".", nil
 		}
 		if err == nil {

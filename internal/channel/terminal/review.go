@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/sayso/sayso"
-	"github.com/sayso/sayso/agent"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/display"
 	"github.com/sayso/sayso/internal/life"
+	"github.com/sayso/sayso/internal/wire"
 )
 
 const (
@@ -31,14 +31,14 @@ func (t *Terminal) Review(ctx context.Context, reviewer sayso.Service) error {
 			return err
 		}
 		c, more, err := r.next(ctx)
-		var asking *agent.Thread
+		var asking *wire.Question
 		if c == nil && err == nil {
 			asking, err = r.nextQuestion(ctx)
 		}
 		switch {
 		case err != nil:
 		case asking != nil:
-			idle, err = false, r.answer(ctx, asking)
+			idle, err = false, r.answer(ctx, *asking)
 		case c != nil:
 			idle, err = false, r.handle(ctx, c, more)
 		default:
