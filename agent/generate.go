@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/display"
 	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/model"
@@ -51,7 +52,7 @@ func (d *driver) takeTurn(ctx context.Context) error {
 		}
 		defer w.tx.For(w.owner())()
 		if failure != nil {
-			return w.appendText(eventFailed, clip(failure.Error(), 2000))
+			return w.appendText(eventFailed, display.Start(failure.Error(), 2000))
 		}
 		return w.appendTurn(stored, proposals)
 	}
@@ -121,7 +122,7 @@ func (d *driver) propose(ctx context.Context, p *prompt, calls []model.ToolCall)
 			}
 		}
 		if errors.Is(err, call.ErrInvalid) || errors.Is(err, call.ErrTooLarge) {
-			slots[i].Invalid = fmt.Sprintf("invalid call: %v; %s was not executed", err, clip(asked.Name, 128))
+			slots[i].Invalid = fmt.Sprintf("invalid call: %v; %s was not executed", err, display.Start(asked.Name, 128))
 		} else if err != nil {
 			return nil, nil, err
 		}
@@ -150,7 +151,7 @@ func (d *driver) prepare(ctx context.Context, asked model.ToolCall) (*gate.Propo
 	req := call.Request{
 		Tool: t.Name, Args: []byte(asked.Args), Scope: t.Scope, Schema: t.Schema, Description: t.Description, Annotations: t.Annotations,
 		Conversation: d.thread,
-		Requester:    d.state.Requester, Context: clip(d.state.request, contextBytes),
+		Requester:    d.state.Requester, Context: display.Start(d.state.request, contextBytes),
 		FolderUnknown: !filepath.IsAbs(t.Scope),
 	}
 	req.Paths, req.Links = d.locate(t.Scope, req.Args)
@@ -184,11 +185,4 @@ func (w *work) appendTurn(t storedTurn, proposals []*gate.Proposal) error {
 		return fmt.Errorf("store the model's turn: %w", err)
 	}
 	return w.append(call.Event{Type: eventTurn, Content: call.Content{Value: value}})
-}
-
-func clip(text string, bytes int) string {
-	if len(text) <= bytes {
-		return text
-	}
-	return strings.ToValidUTF8(text[:bytes], "") + "…"
 }

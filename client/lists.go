@@ -96,15 +96,6 @@ func (c *Client) Complete(ctx context.Context, prefix string) (string, error) {
 	return got.ID, nil
 }
 
-// Me returns the role and name that the server knows this client by.
-func (c *Client) Me(ctx context.Context) (call.Actor, error) {
-	got, err := get(ctx, c, request{path: "/v1/me"}, func(got *wire.Identity) bool { return got.Name != "" })
-	if err != nil {
-		return call.Actor{}, err
-	}
-	return call.Actor{Role: got.Role, Name: got.Name}, nil
-}
-
 // Grants returns the grants that can still be used, the soonest to expire first.
 func (c *Client) Grants(ctx context.Context) ([]*call.Grant, error) {
 	got, err := get(ctx, c, request{path: "/v1/grants"}, func(got *wire.Grants) bool { return got.Grants != nil && !slices.Contains(got.Grants, nil) })

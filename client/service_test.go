@@ -233,13 +233,10 @@ func TestListsAndCompletion(t *testing.T) {
 	})
 }
 
-func TestGrantsThreadsAndIdentity(t *testing.T) {
+func TestGrantsAndThreads(t *testing.T) {
 	t.Parallel()
 	ctx, g := t.Context(), open(t, new(testkit.Clock))
 	dana := connect(t, g, serve(t, g, nil), token.Reviewer, "dana")
-	if me := must(dana.Me(ctx)); me.Name != "dana" || me.Role != call.Reviewer {
-		t.Errorf("me: %+v", me)
-	}
 	c := must(g.Submit(ctx, call.Request{Tool: "pay"}))
 	must(dana.Decide(ctx, c.ID, call.Decision{Approved: true, Digest: c.Digest, Grant: &call.GrantTerms{Cover: call.CoverExact}}))
 	if grant := must(dana.RevokeGrant(ctx, must(dana.Grants(ctx))[0].ID)); grant.State != "revoked" || len(must(dana.Grants(ctx))) != 0 {

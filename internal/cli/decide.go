@@ -67,33 +67,45 @@ func (a *app) reportCall(c *call.Call, err error) error {
 	return a.result(c, "Call %s (%s) %s.", c.ID, c.Tool, c.Status())
 }
 
+// onCall has a command take the id of a call in some state, a comment and --json.
+func (a *app) onCall(cmd *cobra.Command, state call.State, comment *string, usage string, run func(ctx context.Context, prefix string) error) {
+	cmd.Args, cmd.ValidArgsFunction = cobra.ExactArgs(1), a.completeIDs(state)
+	cmd.RunE = func(cmd *cobra.Command, ids []string) error { return run(cmd.Context(), ids[0]) }
+	cmd.Flags().StringVarP(comment, "message", "m", "", usage)
+	a.withJSON(cmd)
+}
+
+// deciding returns what has a reviewer act on the call that they name, and reports on it.
+func (a *app) deciding(act func(context.Context, decider) (*call.Call, error)) func(context.Context, string) error {
+	return func(ctx context.Context, prefix string) error {
+		d, err := a.decider(ctx, prefix)
+		if err != nil {
+			return err
+		}
+		return a.reportCall(act(ctx, d))
+	}
+}
+
 func (a *app) approveCommand() *cobra.Command {
 	decision := call.Decision{Approved: true}
 	var args string
 	var grant grantFlags
-	cmd := a.withJSON(&cobra.Command{
-		Use:               "approve ID",
-		Short:             "Approve a pending call",
-		Long:              "Approve shows the call and asks you to type yes. Without a terminal it needs a reviewer's SAYSO_TOKEN.",
-		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.completeIDs(call.Pending),
-		RunE: func(cmd *cobra.Command, ids []string) error {
-			d, err := a.decider(cmd.Context(), ids[0])
-			if err != nil {
-				return err
+	cmd := &cobra.Command{
+		Use:   "approve ID",
+		Short: "Approve a pending call",
+		Long:  "Approve shows the call and asks you to type yes. Without a terminal it needs a reviewer's SAYSO_TOKEN.",
+	}
+	a.onCall(cmd, call.Pending, &decision.Comment, "a comment for the log", a.deciding(func(ctx context.Context, d decider) (_ *call.Call, err error) {
+		if cmd.Flags().Changed("args") {
+			if decision.Args, err = exact.Freeze([]byte(args)); err != nil {
+				return nil, err
 			}
-			if cmd.Flags().Changed("args") {
-				if decision.Args, err = exact.Freeze([]byte(args)); err != nil {
-					return err
-				}
-			}
-			if decision.Grant, err = grant.terms(); err != nil {
-				return err
-			}
-			return a.reportCall(d.approve(cmd.Context(), decision))
-		},
-	})
-	cmd.Flags().StringVarP(&decision.Comment, "message", "m", "", "a comment for the log")
+		}
+		if decision.Grant, err = grant.terms(); err != nil {
+			return nil, err
+		}
+		return d.approve(ctx, decision)
+	}))
 	cmd.Flags().StringVar(&decision.Digest, "digest", "", "approve only if the arguments have this `digest`; needed after an edit, without a terminal")
 	cmd.Flags().StringVar(&args, "args", "", "run with these `JSON` arguments in place of the agent's")
 	grant.register(cmd)
@@ -120,84 +132,67 @@ func (d decider) approve(ctx context.Context, decision call.Decision) (*call.Cal
 
 func (a *app) denyCommand() *cobra.Command {
 	var decision call.Decision
-	cmd := a.withJSON(&cobra.Command{
-		Use:               "deny ID",
-		Short:             "Deny a pending call",
-		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.completeIDs(call.Pending),
-		RunE: func(cmd *cobra.Command, ids []string) error {
-			d, err := a.decider(cmd.Context(), ids[0])
-			if err != nil {
-				return err
-			}
-			return a.reportCall(d.gate.Decide(cmd.Context(), d.call.ID, decision))
-		},
-	})
-	cmd.Flags().StringVarP(&decision.Comment, "message", "m", "", "a comment, which the model is told")
+	cmd := &cobra.Command{Use: "deny ID", Short: "Deny a pending call"}
+	a.onCall(cmd, call.Pending, &decision.Comment, "a comment, which the model is told", a.deciding(func(ctx context.Context, d decider) (*call.Call, error) {
+		return d.gate.Decide(ctx, d.call.ID, decision)
+	}))
 	cmd.Flags().BoolVar(&decision.Stop, "stop", false, "also end the agent's run")
 	return cmd
 }
 
 func (a *app) cancelCommand() *cobra.Command {
 	var comment string
-	cmd := a.withJSON(&cobra.Command{
-		Use:               "cancel ID",
-		Short:             "Withdraw a call, or stop a thread",
-		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.completeIDs(call.Pending),
-		RunE: func(cmd *cobra.Command, ids []string) error {
-			ctx := cmd.Context()
-			gate, err := a.service(ctx, admin())
-			if err != nil {
-				return err
-			}
-			id, err := gate.Complete(ctx, ids[0])
-			if err != nil {
-				return err
-			}
-			if store.Thread.Has(id) {
-				t, err := cancelThread(ctx, gate, id, comment)
-				if err != nil {
-					return err
-				}
-				return a.result(t, "Thread %s has stopped: %s.", t.ID, t.Reason)
-			}
+	cmd := &cobra.Command{Use: "cancel ID", Short: "Withdraw a call, or stop a thread"}
+	a.onCall(cmd, call.Pending, &comment, "the reason, for the model and the log", func(ctx context.Context, prefix string) error {
+		gate, err := a.service(ctx, admin())
+		if err != nil {
+			return err
+		}
+		id, err := gate.Complete(ctx, prefix)
+		if err != nil {
+			return err
+		}
+		if !store.Thread.Has(id) {
 			return a.reportCall(gate.Cancel(ctx, id, comment))
-		},
+		}
+		t, err := cancelThread(ctx, gate, id, comment)
+		if err != nil {
+			return err
+		}
+		return a.result(t, "Thread %s has stopped: %s.", t.ID, t.Reason)
 	})
-	cmd.Flags().StringVarP(&comment, "message", "m", "", "the reason, for the model and the log")
 	return cmd
 }
 
 func (a *app) resolveCommand() *cobra.Command {
 	var resolution call.Resolution
 	var failed bool
-	cmd := a.withJSON(&cobra.Command{
-		Use:               "resolve ID (--ok | --failed)",
-		Short:             "Say how a call with an unknown outcome really ended",
-		Long:              "Resolve records what you found out. It never runs the tool again.",
-		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.completeIDs(call.Unknown),
-		RunE: func(cmd *cobra.Command, ids []string) error {
-			ctx := cmd.Context()
+	cmd := &cobra.Command{
+		Use:   "resolve ID (--ok | --failed)",
+		Short: "Say how a call with an unknown outcome really ended",
+		Long:  "Resolve records what you found out. It never runs the tool again.",
+		PreRunE: func(*cobra.Command, []string) error {
 			if resolution.OK == failed {
 				return usageError("give --ok if the tool took effect, or --failed if it did not")
 			}
-			d, err := a.decider(ctx, ids[0])
-			if err != nil {
-				return err
-			}
-			if err = d.needPerson("resolve"); err == nil && d.call.State == call.Unknown {
-				err = d.confirm(ctx, map[bool]string{true: "Record that it took effect?", false: "Record that it did not take effect?"}[resolution.OK])
-			}
-			if err != nil {
-				return err
-			}
-			return a.reportCall(d.gate.Resolve(ctx, d.call.ID, resolution))
+			return nil
 		},
-	})
+	}
+	a.onCall(cmd, call.Unknown, &resolution.Comment, "how you know", a.deciding(func(ctx context.Context, d decider) (*call.Call, error) {
+		return d.resolve(ctx, resolution)
+	}))
 	cmd.Flags().BoolVar(&resolution.OK, "ok", false, "the tool took effect")
 	cmd.Flags().BoolVar(&failed, "failed", false, "the tool did not take effect")
-	cmd.Flags().StringVarP(&resolution.Comment, "message", "m", "", "how you know")
 	return cmd
+}
+
+func (d decider) resolve(ctx context.Context, resolution call.Resolution) (*call.Call, error) {
+	err := d.needPerson("resolve")
+	if err == nil && d.call.State == call.Unknown {
+		err = d.confirm(ctx, map[bool]string{true: "Record that it took effect?", false: "Record that it did not take effect?"}[resolution.OK])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d.gate.Resolve(ctx, d.call.ID, resolution)
 }

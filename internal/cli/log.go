@@ -100,7 +100,7 @@ func eventLine(e call.Event, withSubject bool) string {
 	}
 	add := func(label, text string) {
 		if text != "" {
-			details = append(details, label+brief(text, 160))
+			details = append(details, label+display.Brief(text, 160))
 		}
 	}
 	switch e.Type {

@@ -54,14 +54,6 @@ func columnsLeft(used int) int {
 	return 120
 }
 
-// brief returns the start of a text as one safe line.
-func brief(text string, most int) string {
-	if runes := []rune(text[:min(len(text), 4*most+4)]); len(runes) > most {
-		text = string(runes[:most]) + "…"
-	}
-	return display.Line(text)
-}
-
 func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
 
 // A jsonList prints a JSON array an item at a time, in constant memory.

@@ -91,7 +91,7 @@ func toolLine(out *os.File, e client.ThreadEvent) string {
 	if intent, args := intentOf(e); intent != "" {
 		return terminal.Dim.For(out, "→ "+display.Summary(&call.Call{Tool: intent, Args: args}, 200))
 	}
-	return terminal.Dim.For(out, "← ") + brief(call.Text(e.Data), 400)
+	return terminal.Dim.For(out, "← ") + display.Brief(call.Text(e.Data), 400)
 }
 
 // questionOf returns the question that a thread waits at, or "".

@@ -1,6 +1,7 @@
 package mcpproxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/sayso/sayso/internal/mcpdial"
 )
 
 var (
@@ -56,13 +57,11 @@ type waiter struct {
 func dial(up *upstream) (l *link, err error) {
 	l = &link{up: up, waiting: map[string]*waiter{}}
 	l.life, l.die = context.WithCancelCause(context.Background())
-	// The transport is set up as for the agent's tools. Its connection is of no use
-	// here: it does not say which request a message belongs to.
-	switch t := up.Config.Transport(up.session.Stderr).(type) {
-	case *mcp.CommandTransport:
-		l.pipe, err = startProcess(l, t.Command)
-	case *mcp.StreamableClientTransport:
-		l.pipe = &remote{link: l, url: t.Endpoint, client: t.HTTPClient}
+	// The SDK's connection is of no use here: it does not say which request a message belongs to.
+	if c := up.Config; c.Command != "" {
+		l.pipe, err = startProcess(l, mcpdial.Command(c.Command, c.Args, c.Env, c.Cwd, up.session.Stderr))
+	} else {
+		l.pipe = &remote{link: l, url: cmp.Or(c.URL, c.HTTPURL), client: mcpdial.Client(c.Headers)}
 	}
 	return l, err
 }

@@ -38,7 +38,6 @@ type Options struct {
 }
 
 type adapter struct {
-	endpoint  wire.Endpoint
 	messages  sdk.MessageService
 	model     string
 	maxTokens int
@@ -46,54 +45,41 @@ type adapter struct {
 
 // New returns a model that speaks the Messages API. It sends no request.
 func New(o Options) (model.Model, error) {
-	e := wire.Endpoint{
-		Provider: "anthropic", BaseURL: cmp.Or(o.BaseURL, "https://api.anthropic.com"), APIKey: o.APIKey,
-		IdleTimeout: o.IdleTimeout, Timeout: o.Timeout,
-	}
-	switch err := e.Check(); {
-	case o.Model == "":
-		return nil, errors.New("anthropic: no model is named")
-	case o.APIKey == "":
+	if o.APIKey == "" {
 		return nil, errors.New("anthropic: no API key is given")
-	case err != nil:
-		return nil, fmt.Errorf("anthropic: %w", err)
 	}
+	o.BaseURL = cmp.Or(o.BaseURL, "https://api.anthropic.com")
 	// Unlike the SDK's client, a bare service loads no variables or profiles.
 	messages := sdk.NewMessageService(
-		option.WithBaseURL(e.BaseURL),
-		option.WithAPIKey(e.APIKey),
+		option.WithBaseURL(o.BaseURL),
+		option.WithAPIKey(o.APIKey),
 		option.WithoutOpenTelemetry(),
 		option.WithStreamIdleTimeout(0), // the endpoint has its own
 	)
-	return &adapter{e, messages, o.Model, cmp.Or(o.MaxTokens, 32_000)}, nil
+	a := &adapter{messages, o.Model, cmp.Or(o.MaxTokens, 32_000)}
+	return wire.New("anthropic", wire.Options(o), maxNameLen, a.stream)
 }
 
-func (a *adapter) Generate(ctx context.Context, req *model.Request) (*model.Turn, error) {
-	return a.endpoint.Generate(ctx, func(ctx context.Context, client *wire.Client) (*model.Turn, error) {
-		tools, err := wire.NewTools(req.Tools, maxNameLen)
-		if err != nil {
+func (a *adapter) stream(ctx context.Context, client *wire.Client, req *model.Request, tools *wire.Tools) (*model.Turn, error) {
+	params, err := a.params(req, tools)
+	if err != nil {
+		return nil, err
+	}
+	stream := a.messages.NewStreaming(ctx, params, option.WithHTTPClient(client))
+	defer func() { _ = stream.Close() }()
+	r := reply{req: req}
+	for stream.Next() {
+		event := stream.Current()
+		if event.Type == "message_stop" {
+			return r.turn(tools)
+		}
+		if err := r.add(event.RawJSON()); err != nil {
 			return nil, err
 		}
-		params, err := a.params(req, tools)
-		if err != nil {
-			return nil, err
-		}
-		stream := a.messages.NewStreaming(ctx, params, option.WithHTTPClient(client))
-		defer func() { _ = stream.Close() }()
-		r := reply{req: req}
-		for stream.Next() {
-			event := stream.Current()
-			if event.Type == "message_stop" {
-				return r.turn(tools)
-			}
-			if err := r.add(event.RawJSON()); err != nil {
-				return nil, err
-			}
-		}
-		var failure *sdk.Error
-		if errors.As(stream.Err(), &failure) {
-			return nil, fmt.Errorf("the reply failed: %s", failure.RawJSON())
-		}
-		return nil, cmp.Or(stream.Err(), wire.ErrEndedEarly)
-	})
+	}
+	var failure *sdk.Error
+	if errors.As(stream.Err(), &failure) {
+		return nil, fmt.Errorf("the reply failed: %s", failure.RawJSON())
+	}
+	return nil, cmp.Or(stream.Err(), wire.ErrEndedEarly)
 }

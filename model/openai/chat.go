@@ -16,35 +16,28 @@ import (
 const chatFormat = "openai-chat"
 
 type chatAdapter struct {
-	endpoint  wire.Endpoint
 	service   sdk.ChatCompletionService
 	model     string
 	maxTokens int
 }
 
-func (a *chatAdapter) Generate(ctx context.Context, req *model.Request) (*model.Turn, error) {
-	return a.endpoint.Generate(ctx, func(ctx context.Context, client *wire.Client) (*model.Turn, error) {
-		tools, err := wire.NewTools(req.Tools, maxNameLen)
-		if err != nil {
+func (a *chatAdapter) stream(ctx context.Context, client *wire.Client, req *model.Request, tools *wire.Tools) (*model.Turn, error) {
+	params, err := a.params(req, tools)
+	if err != nil {
+		return nil, err
+	}
+	stream := a.service.NewStreaming(ctx, params, option.WithHTTPClient(client))
+	defer func() { _ = stream.Close() }()
+	r := chatReply{req: req, message: partial{}, byIndex: map[string]*chatCall{}}
+	for stream.Next() {
+		if err := r.add(stream.Current().RawJSON()); err != nil {
 			return nil, err
 		}
-		params, err := a.params(req, tools)
-		if err != nil {
-			return nil, err
-		}
-		stream := a.service.NewStreaming(ctx, params, option.WithHTTPClient(client))
-		defer func() { _ = stream.Close() }()
-		r := chatReply{req: req, message: partial{}, byIndex: map[string]*chatCall{}}
-		for stream.Next() {
-			if err := r.add(stream.Current().RawJSON()); err != nil {
-				return nil, err
-			}
-		}
-		if err := stream.Err(); err != nil {
-			return nil, err
-		}
-		return r.turn(tools)
-	})
+	}
+	if err := stream.Err(); err != nil {
+		return nil, err
+	}
+	return r.turn(tools)
 }
 
 func (a *chatAdapter) params(req *model.Request, tools *wire.Tools) (sdk.ChatCompletionNewParams, error) {

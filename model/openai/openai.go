@@ -6,7 +6,6 @@ package openai
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"time"
 
 	sdk "github.com/openai/openai-go/v3"
@@ -43,34 +42,21 @@ func New(o Options) (model.Model, error) {
 		return nil, errors.New("openai: no API key is given")
 	}
 	o.BaseURL = cmp.Or(o.BaseURL, "https://api.openai.com/v1")
-	e, opts, err := o.endpoint("openai")
-	if err != nil {
-		return nil, err
-	}
-	return &responsesAdapter{e, responses.NewResponseService(opts...), o.Model, o.MaxTokens}, nil
+	a := &responsesAdapter{responses.NewResponseService(o.service()...), o.Model, o.MaxTokens}
+	return wire.New("openai", wire.Options(o), maxNameLen, a.stream)
 }
 
 // NewCompatible returns a model that speaks the Chat Completions API. It sends
 // no request. For OpenAI itself use New: its current models refuse tools here.
 func NewCompatible(o Options) (model.Model, error) {
-	e, opts, err := o.endpoint("compatible")
-	if err != nil {
-		return nil, err
-	}
-	return &chatAdapter{e, sdk.NewChatCompletionService(opts...), o.Model, o.MaxTokens}, nil
+	a := &chatAdapter{sdk.NewChatCompletionService(o.service()...), o.Model, o.MaxTokens}
+	return wire.New("compatible", wire.Options(o), maxNameLen, a.stream)
 }
 
-// endpoint returns options for a bare service, which unlike the SDK's client
+// service returns options for a bare service, which unlike the SDK's client
 // reads no OPENAI_ variables.
-func (o Options) endpoint(provider string) (wire.Endpoint, []option.RequestOption, error) {
-	e := wire.Endpoint{Provider: provider, BaseURL: o.BaseURL, APIKey: o.APIKey, IdleTimeout: o.IdleTimeout, Timeout: o.Timeout}
-	if o.Model == "" {
-		return e, nil, fmt.Errorf("%s: no model is named", provider)
-	}
-	if err := e.Check(); err != nil {
-		return e, nil, fmt.Errorf("%s: %w", provider, err)
-	}
-	return e, []option.RequestOption{option.WithBaseURL(o.BaseURL), option.WithAPIKey(o.APIKey)}, nil
+func (o Options) service() []option.RequestOption {
+	return []option.RequestOption{option.WithBaseURL(o.BaseURL), option.WithAPIKey(o.APIKey)}
 }
 
 // function declares a tool in the fields that both APIs share.

@@ -21,32 +21,25 @@ import (
 const responsesFormat = "openai-responses"
 
 type responsesAdapter struct {
-	endpoint  wire.Endpoint
 	service   responses.ResponseService
 	model     string
 	maxTokens int
 }
 
-func (a *responsesAdapter) Generate(ctx context.Context, req *model.Request) (*model.Turn, error) {
-	return a.endpoint.Generate(ctx, func(ctx context.Context, client *wire.Client) (*model.Turn, error) {
-		tools, err := wire.NewTools(req.Tools, maxNameLen)
-		if err != nil {
-			return nil, err
+func (a *responsesAdapter) stream(ctx context.Context, client *wire.Client, req *model.Request, tools *wire.Tools) (*model.Turn, error) {
+	params, err := a.params(req, tools)
+	if err != nil {
+		return nil, err
+	}
+	stream := a.service.NewStreaming(ctx, params, option.WithHTTPClient(client))
+	defer func() { _ = stream.Close() }()
+	r := responsesReply{req: req, tools: tools, items: map[int]wire.Object{}, speaking: -1}
+	for stream.Next() {
+		if turn, err := r.add(stream.Current().RawJSON()); turn != nil || err != nil {
+			return turn, err
 		}
-		params, err := a.params(req, tools)
-		if err != nil {
-			return nil, err
-		}
-		stream := a.service.NewStreaming(ctx, params, option.WithHTTPClient(client))
-		defer func() { _ = stream.Close() }()
-		r := responsesReply{req: req, tools: tools, items: map[int]wire.Object{}, speaking: -1}
-		for stream.Next() {
-			if turn, err := r.add(stream.Current().RawJSON()); turn != nil || err != nil {
-				return turn, err
-			}
-		}
-		return nil, cmp.Or(stream.Err(), wire.ErrEndedEarly)
-	})
+	}
+	return nil, cmp.Or(stream.Err(), wire.ErrEndedEarly)
 }
 
 func (a *responsesAdapter) params(req *model.Request, tools *wire.Tools) (responses.ResponseNewParams, error) {

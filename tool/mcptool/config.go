@@ -9,16 +9,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
-	"os/exec"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/sayso/sayso/internal/childenv"
+	"github.com/sayso/sayso/internal/mcpdial"
 )
 
 // maxMessage bounds one answer of a server. It leaves room for the largest
@@ -99,21 +97,20 @@ func (c Config) Check() error {
 
 func (c Config) endpoint() string { return cmp.Or(c.URL, c.HTTPURL) }
 
-// Transport returns a way to make one connection to the server of a checked
+// transport returns a way to make one connection to the server of a checked
 // Config. A command's standard error goes to stderr, which may be nil.
-func (c Config) Transport(stderr io.Writer) mcp.Transport {
+func (c Config) transport(stderr io.Writer) mcp.Transport {
 	if c.endpoint() != "" {
-		r := &remote{headers: c.Headers}
+		client := mcpdial.Client(c.Headers)
+		client.Transport = recorder{client.Transport}
 		return &mcp.StreamableClientTransport{
 			Endpoint:   c.endpoint(),
-			HTTPClient: &http.Client{Transport: r, CheckRedirect: r.checkRedirect},
+			HTTPClient: client,
 			// A retry only asks for the rest of a broken stream, with a GET.
 			MaxRetries:   2,
 			MaxEventSize: maxMessage,
 		}
 	}
-	cmd := exec.Command(c.Command, c.Args...) //nolint:noctx // closing the connection ends it
-	cmd.Env, cmd.Dir, cmd.Stderr = childenv.ForServer(c.Env), c.Cwd, stderr
-	cmd.WaitDelay = time.Second // its own children may hold stderr open
+	cmd := mcpdial.Command(c.Command, c.Args, c.Env, c.Cwd, stderr)
 	return &mcp.CommandTransport{Command: cmd, TerminateDuration: 2 * time.Second, MaxLineLength: maxMessage}
 }

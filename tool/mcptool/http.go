@@ -6,33 +6,15 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
-	"net/url"
 	"strings"
-	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
-// A remote makes the HTTP requests of one connection.
-type remote struct {
-	headers map[string]string
-	// settled is the first address that gave a good answer. Later requests go
-	// straight there, so that no redirect ever makes a call travel twice.
-	settled atomic.Pointer[url.URL]
-}
+// A recorder notes in a call's exchange what was sent and what came back.
+type recorder struct{ next http.RoundTripper }
 
-func (r *remote) checkRedirect(req *http.Request, via []*http.Request) error {
-	first := via[0]
-	switch {
-	case req.URL.Scheme != first.URL.Scheme || req.URL.Host != first.URL.Host:
-		return errors.New("the server redirects to another host, which would get its headers; if that is right, configure that url")
-	case r.settled.Load() != nil || req.Method != first.Method || len(via) > 3:
-		return errors.New("the server's redirect was not followed")
-	}
-	return nil
-}
-
-func (r *remote) RoundTrip(req *http.Request) (*http.Response, error) {
+func (r recorder) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	x := exchangeOf(ctx)
 	var first bool // later requests of an exchange resume or cancel it
@@ -45,22 +27,9 @@ func (r *remote) RoundTrip(req *http.Request) (*http.Response, error) {
 			GotConn: func(httptrace.GotConnInfo) { x.locked(func() { x.sent = true }) },
 		})
 	}
-	req = req.Clone(ctx)
-	req.GetBody = nil // without it, net/http cannot replay the request
-	if u := r.settled.Load(); u != nil {
-		req.URL = u
-	}
-	for name, value := range r.headers {
-		if req.Header.Get(name) == "" {
-			req.Header.Set(name, value)
-		}
-	}
-	resp, err := http.DefaultTransport.RoundTrip(req)
+	resp, err := r.next.RoundTrip(req.WithContext(ctx))
 	if err != nil {
 		return nil, err
-	}
-	if resp.StatusCode < 300 {
-		r.settled.CompareAndSwap(nil, req.URL)
 	}
 	if x != nil && (first || req.Method == http.MethodGet && resp.StatusCode < 300) {
 		b := &body{ReadCloser: resp.Body, x: x, stream: strings.Contains(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")}

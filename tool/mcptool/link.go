@@ -47,7 +47,7 @@ func dialVersion(ctx context.Context, c Config, version string) (*link, error) {
 	})
 	client.AddSendingMiddleware(l.sending)
 	client.AddReceivingMiddleware(l.receiving)
-	transport := c.Transport(&l.stderr)
+	transport := c.transport(&l.stderr)
 	if c.Command != "" {
 		transport = &tap{transport: transport}
 	}

@@ -107,7 +107,7 @@ func (v *visit) showCall(refusal error) error {
 	if err != nil && !unreadable(err) {
 		return err
 	}
-	p.Description = display.Text(start(definition.Description, 2000))
+	p.Description = display.Text(display.Start(definition.Description, 2000))
 	if len(definition.Annotations) <= 2000 {
 		p.Hints = display.Fields(definition.Annotations)
 	}

@@ -114,7 +114,7 @@ func argsOf(boxes []box) (json.RawMessage, error) {
 		}
 		if err != nil {
 			return nil, call.Errorf(call.ErrInvalid, "the box %q is not valid JSON: %s",
-				start(b.Label(), 80), strings.TrimPrefix(err.Error(), "jsontext: "))
+				display.Start(b.Label(), 80), strings.TrimPrefix(err.Error(), "jsontext: "))
 		}
 		if b.Kind == boxAll {
 			return value, nil

@@ -27,7 +27,7 @@ func entryOf(c *call.Call) entry {
 func summary(args []byte) string {
 	const width = 120
 	if len(args) > cardArgs {
-		return brief(string(args[:2*width]), width)
+		return display.Brief(string(args[:2*width]), width)
 	}
 	_, line, _ := strings.Cut(display.Summary(&call.Call{Tool: "_", Args: args}, width), " ")
 	return line

@@ -124,7 +124,7 @@ func (v *visit) scan(q *queuePage, f call.Filter) (cards []card, cursor string, 
 func (v *visit) cardOf(c *call.Call, rights call.Rights) card {
 	small := *c
 	small.Edit, small.Output, small.Paths = nil, nil, c.Paths[:min(len(c.Paths), cardPaths)]
-	small.Context, small.Reason = start(c.Context, 300), start(c.Reason, 300)
+	small.Context, small.Reason = display.Start(c.Context, 300), display.Start(c.Reason, 300)
 	k := card{Whole: len(c.Args) <= cardArgs && len(c.Paths) <= cardPaths, Note: standing(c, 200)}
 	if len(c.Args) > cardArgs {
 		small.Args, k.Size = nil, fmt.Sprintf("%d kB", len(c.Args)/1000)

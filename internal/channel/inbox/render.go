@@ -39,7 +39,7 @@ func parsePages(prefix string) (*template.Template, error) {
 		"asset": func(name string) string { return assets[name] },
 		// safe takes safe text; line takes any text, and shows its start.
 		"safe":  isolated,
-		"line":  func(text string) template.HTML { return isolated(brief(text, 300)) },
+		"line":  func(text string) template.HTML { return isolated(display.Brief(text, 300)) },
 		"value": value,
 		"when":  when,
 		"state": stateName,
@@ -123,23 +123,9 @@ func stateName(s call.State) string {
 	}
 }
 
-// start returns at most so many bytes of a text, ending in … if there is more.
-func start(text string, most int) string {
-	if len(text) <= most {
-		return text
-	}
-	for most > 0 && !utf8.RuneStart(text[most]) {
-		most--
-	}
-	return text[:most] + "…"
-}
-
-// brief returns the start of any text as one safe line.
-func brief(text string, most int) string { return display.Line(start(text, most)) }
-
-// shorten is start for safe text, where it must not split a mark.
+// shorten is display.Start for safe text, where it must not split a mark.
 func shorten(safe string, most int) string {
-	short := start(safe, most)
+	short := display.Start(safe, most)
 	if open := strings.LastIndex(short, "⟦"); open > strings.LastIndex(short, "⟧") {
 		return short[:open] + "…"
 	}
@@ -165,5 +151,5 @@ func opening(text string) string {
 
 // standing says where a call stands, as safe text such as "Denied by dana: too much".
 func standing(c *call.Call, most int) string {
-	return capital(brief(strings.TrimPrefix(strings.TrimPrefix(c.Status(), "was "), "is "), most))
+	return capital(display.Brief(strings.TrimPrefix(strings.TrimPrefix(c.Status(), "was "), "is "), most))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/internal/attention"
+	"github.com/sayso/sayso/internal/display"
 	"github.com/sayso/sayso/internal/gate"
 )
 
@@ -71,7 +72,7 @@ func (v *visit) stats() error {
 		longest = max(longest, row.Calls)
 	}
 	for _, row := range rows {
-		p.Table = append(p.Table, statsRow{row, barOf(brief(row.Tool, 80), row.Tally, longest)})
+		p.Table = append(p.Table, statsRow{row, barOf(display.Brief(row.Tool, 80), row.Tally, longest)})
 	}
 	p.Hidden = len(p.Rows) - len(rows)
 	return v.render("stats", page{Title: "Stats", Tab: "Stats", Body: p})

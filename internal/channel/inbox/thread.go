@@ -34,7 +34,7 @@ func storyOf(t *agent.Thread, steps, bytes int) story {
 				next.Kind, next.Label, text = "agent", "Agent", call.Text(data.Message)
 			} else {
 				args := "{" + strings.TrimPrefix(text[len(`{"intent":`)+len(data.Intent):], ",")
-				s.Steps = append(s.Steps, step{"call", brief(intent, 80), summary([]byte(args)), e.Call})
+				s.Steps = append(s.Steps, step{"call", display.Brief(intent, 80), summary([]byte(args)), e.Call})
 				continue
 			}
 		case "tool_response":
@@ -42,7 +42,7 @@ func storyOf(t *agent.Thread, steps, bytes int) story {
 				next.Label = "The agent was told"
 			}
 		}
-		next.Text = display.Text(start(text, bytes))
+		next.Text = display.Text(display.Start(text, bytes))
 		s.Steps = append(s.Steps, next)
 	}
 	return s
@@ -58,12 +58,12 @@ type question struct {
 
 func (v *visit) questionOf(t *agent.Thread) question {
 	q := question{
-		ID: t.ID, Key: v.person.FormKey, Position: t.Position, Text: display.Text(start(t.Question, cardText)),
+		ID: t.ID, Key: v.person.FormKey, Position: t.Position, Text: display.Text(display.Start(t.Question, cardText)),
 		Open: t.Question != "" && v.opts.Agent != nil, Whole: len(t.Question) <= cardText,
 	}
 	for _, e := range slices.Backward(t.Events()) {
 		if e.Type == "user_input" {
-			q.Context = display.Text(start(call.Text(e.Data), 300))
+			q.Context = display.Text(display.Start(call.Text(e.Data), 300))
 			break
 		}
 	}

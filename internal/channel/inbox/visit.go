@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/display"
 	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/internal/signin"
 	"github.com/sayso/sayso/internal/token"
@@ -234,7 +235,7 @@ func (v *visit) explain(err error) (status int, text string) {
 	if p.Status >= 500 && v.ctx.Err() == nil {
 		v.opts.Logger.Error("request", "route", v.r.Pattern, "status", p.Status, "error", err)
 	}
-	return p.Status, opening(brief(p.Detail, 1000)) + "."
+	return p.Status, opening(display.Brief(p.Detail, 1000)) + "."
 }
 
 func (v *visit) fail(err error) {

@@ -3,30 +3,52 @@
 package wire
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/model"
 )
 
-// An Endpoint is one provider's address and the key that belongs to it.
-type Endpoint struct {
-	Provider string // starts every error
-	BaseURL  string
-	APIKey   string
+// Options has the fields of each adapter's own, which convert to it.
+type Options struct {
+	Model, APIKey, BaseURL string
+	MaxTokens              int
 	// Zero means the default.
 	IdleTimeout, Timeout time.Duration
 }
 
-// Check reports a URL or key that cannot work. It quotes neither.
-func (e Endpoint) Check() error {
-	return errors.Join(CheckURL(e.BaseURL), CheckKey(e.APIKey))
+// A Stream makes one reply. It must send its request with the given context and client.
+type Stream func(context.Context, *Client, *model.Request, *Tools) (*model.Turn, error)
+
+// An endpoint is one provider's address and the key that belongs to it.
+type endpoint struct {
+	Options
+	provider   string // starts every error
+	maxNameLen int
+	stream     Stream
 }
 
-// CheckURL reports a base URL that cannot work. It does not quote the URL,
+// New returns the model of a provider whose tool names have at most maxNameLen
+// bytes. It reports options that cannot work, and quotes none.
+func New(provider string, o Options, maxNameLen int, stream Stream) (model.Model, error) {
+	if o.Model == "" {
+		return nil, fmt.Errorf("%s: no model is named", provider)
+	}
+	if err := errors.Join(checkURL(o.BaseURL), checkKey(o.APIKey)); err != nil {
+		return nil, fmt.Errorf("%s: %w", provider, err)
+	}
+	return endpoint{o, provider, maxNameLen, stream}, nil
+}
+
+// checkURL reports a base URL that cannot work. It does not quote the URL,
 // which may hold a secret.
-func CheckURL(base string) error {
+func checkURL(base string) error {
 	u, err := url.Parse(base)
 	switch {
 	case err != nil, u.Scheme != "http" && u.Scheme != "https", u.Hostname() == "":
@@ -37,8 +59,8 @@ func CheckURL(base string) error {
 	return nil
 }
 
-// CheckKey reports a key that cannot travel in a header.
-func CheckKey(key string) error {
+// checkKey reports a key that cannot travel in a header.
+func checkKey(key string) error {
 	if strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return errors.New("the API key holds a line break or another character that is not printable ASCII")
 	}
@@ -47,16 +69,11 @@ func CheckKey(key string) error {
 
 // clean makes a server's words fit to show and store: one short line, without
 // the key, which some servers quote when they reject it.
-func (e Endpoint) clean(text string) string {
+func (e endpoint) clean(text string) string {
 	// Hiding a placeholder such as "x" would only garble the text.
 	if len(e.APIKey) >= 4 {
 		text = strings.ReplaceAll(text, e.APIKey, "[key]")
 	}
 	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	text = strings.Join(words, " ")
-	const limit = 800
-	if len(text) > limit {
-		text = strings.ToValidUTF8(text[:limit], "") + "…"
-	}
-	return text
+	return display.Start(strings.Join(words, " "), 800)
 }

@@ -32,9 +32,12 @@ var client = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// Generate runs stream, which must send its request with the given context
-// and client. It bounds every wait, and words the failure without the key.
-func (e Endpoint) Generate(ctx context.Context, stream func(context.Context, *Client) (*model.Turn, error)) (*model.Turn, error) {
+// Generate bounds every wait, and words a failure without the key.
+func (e endpoint) Generate(ctx context.Context, req *model.Request) (*model.Turn, error) {
+	tools, err := newTools(req.Tools, e.maxNameLen)
+	if err != nil {
+		return nil, e.failure(err)
+	}
 	timeout := cmp.Or(e.Timeout, defaultTimeout)
 	inner, stop := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the reply took more than %s", timeout))
 	defer stop()
@@ -42,7 +45,7 @@ func (e Endpoint) Generate(ctx context.Context, stream func(context.Context, *Cl
 	defer abort(nil)
 
 	c := &Client{idle: cmp.Or(e.IdleTimeout, defaultIdleTimeout), abort: abort}
-	turn, err := stream(inner, c)
+	turn, err := e.stream(inner, c, req, tools)
 	if err == nil {
 		turn.Detail = e.clean(turn.Detail)
 		if turn.Stop != model.Complete {
@@ -51,10 +54,14 @@ func (e Endpoint) Generate(ctx context.Context, stream func(context.Context, *Cl
 		return turn, nil
 	}
 	if ctx.Err() != nil {
-		return nil, fmt.Errorf("%s: %w", e.Provider, ctx.Err())
+		return nil, fmt.Errorf("%s: %w", e.provider, ctx.Err())
 	}
-	// An SDK's error is not wrapped: it holds the request, and so the key.
-	return nil, errors.New(e.Provider + ": " + e.clean(cmp.Or(context.Cause(inner), c.refusal, err).Error()))
+	return nil, e.failure(cmp.Or(context.Cause(inner), c.refusal, err))
+}
+
+// failure does not wrap: an SDK's error holds the request, and so the key.
+func (e endpoint) failure(err error) error {
+	return errors.New(e.provider + ": " + e.clean(err.Error()))
 }
 
 // A Client carries the attempts at one reply for an SDK, which does the retries.

@@ -20,9 +20,9 @@ type Tools struct {
 	real   map[string]string // by sent name
 }
 
-// NewTools maps tools to names of at most maxLen characters. A name that is
+// newTools maps tools to names of at most maxLen characters. A name that is
 // already acceptable is never changed, nor given to another tool.
-func NewTools(tools []model.Tool, maxLen int) (*Tools, error) {
+func newTools(tools []model.Tool, maxLen int) (*Tools, error) {
 	t := &Tools{maxLen: maxLen, sent: map[string]string{}, real: map[string]string{}}
 	for _, tool := range tools {
 		if t.acceptable(tool.Name) == tool.Name {
