@@ -1,26 +1,16 @@
 package server
 
 import (
-	"context"
 	"net/http"
 
-	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
 )
 
-// MCP is a proxy that the server offers at /mcp.
-type MCP interface {
-	// Answer answers a request with an agent's token. gate acts for that agent.
-	Answer(w http.ResponseWriter, r *http.Request, body []byte, gate *sayso.Gate)
-	// Run returns once ctx has ended and the proxy has shut down.
-	Run(ctx context.Context) error
-}
-
 func (s *Server) mountMCP() {
-	if s.opts.MCP == nil {
+	if s.opts.Internal.MCP == nil {
 		return
 	}
-	s.jobs = append(s.jobs, s.opts.MCP.Run)
+	s.jobs = append(s.jobs, s.opts.Internal.MCP.Run)
 	s.mux.HandleFunc("/mcp", func(w http.ResponseWriter, r *http.Request) {
 		x := s.begin(w, r)
 		var body []byte
@@ -36,6 +26,6 @@ func (s *Server) mountMCP() {
 			return
 		}
 		x.hold()
-		s.opts.MCP.Answer(w, r, body, s.gate.As(call.Actor{Role: call.Agent, Name: x.gate.Actor().Name, Channel: "mcp"}))
+		s.opts.Internal.MCP.Answer(w, r, body, s.gate.As(call.Actor{Role: call.Agent, Name: x.gate.Actor().Name, Channel: "mcp"}))
 	})
 }

@@ -26,16 +26,13 @@ import (
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/anonymous"
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/serving"
 )
 
 // Options configure a server. The zero value serves the calls API to holders of tokens.
 type Options struct {
 	// Agent, made on the same gate, serves the thread API.
 	Agent *agent.Agent
-	// NoAgent says why Agent is nil. The thread API answers 503 with its text.
-	NoAgent error
-	// MCP, if set, serves /mcp.
-	MCP MCP
 	// Prefix is the path that the server is mounted under, such as "/approvals".
 	// Requests may arrive with it or without. The default is PublicURL's path.
 	Prefix string
@@ -59,6 +56,9 @@ type Options struct {
 	AuditKey string
 	// Logger gets failures, and at the debug level every request. The default is the gate's.
 	Logger *slog.Logger
+
+	// Internal is for the sayso command, and may change in any release.
+	Internal serving.Extras
 }
 
 // A Server serves one gate. Make only one for a gate, and call its Run once.

@@ -69,8 +69,8 @@ func withAgent[P, B any](fn func(*exchange, *agent.Agent, *P, *B) (*agent.Thread
 			return x.server.show(fn(x, opts.Agent.As(x.gate.Actor()).Async(), params, body))
 		}
 		p := wire.ProblemOf(call.ErrUnavailable)
-		if p.Detail = "this server has no agent"; opts.NoAgent != nil {
-			p.Detail += ": " + opts.NoAgent.Error()
+		if p.Detail = "this server has no agent"; opts.Internal.NoAgent != nil {
+			p.Detail += ": " + opts.Internal.NoAgent.Error()
 		}
 		return nil, refusal{p}
 	}

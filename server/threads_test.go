@@ -11,6 +11,7 @@ import (
 
 	"github.com/sayso/sayso/agent"
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/serving"
 	"github.com/sayso/sayso/internal/testkit"
 	"github.com/sayso/sayso/model"
 	"github.com/sayso/sayso/model/scripted"
@@ -222,7 +223,7 @@ func TestShutdownLetsAToolFinishWithinTheGrace(t *testing.T) {
 
 func TestWithoutAnAgentThreadsCanStillBeReadAndStopped(t *testing.T) {
 	t.Parallel()
-	f := start(t, setup{noAgent: true, opts: Options{NoAgent: errors.New("set a key")}})
+	f := start(t, setup{noAgent: true, opts: Options{Internal: serving.Extras{NoAgent: errors.New("set a key")}}})
 	f.do(f.bot, "POST /thread", `{"message":"hi"}`).want(503, "set a key")
 	elsewhere := must(agent.New(f.gate, agent.Config{Name: "terminal", Model: scripted.New(scripted.Say("Hello."))}))
 	id := must(elsewhere.Start(t.Context(), "hi")).ID

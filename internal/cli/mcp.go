@@ -22,7 +22,7 @@ import (
 	"github.com/sayso/sayso/internal/childenv"
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/mcpproxy"
-	"github.com/sayso/sayso/server"
+	"github.com/sayso/sayso/internal/serving"
 	"github.com/sayso/sayso/tool/mcptool"
 )
 
@@ -94,7 +94,7 @@ func (a *app) mcp(ctx context.Context, opts mcpproxy.Options, name string, inbox
 }
 
 // mcpEndpoint returns what serves /mcp, or nil if the config has no mcpServers.
-func (a *app) mcpEndpoint(cfg *config.Config, wait time.Duration) (server.MCP, error) {
+func (a *app) mcpEndpoint(cfg *config.Config, wait time.Duration) (serving.MCP, error) {
 	if wait <= 0 {
 		return nil, usageError("--mcp-wait must be more than zero")
 	}

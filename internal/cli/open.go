@@ -21,6 +21,7 @@ import (
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/display"
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/serving"
 	"github.com/sayso/sayso/internal/signin"
 	"github.com/sayso/sayso/internal/token"
 	"github.com/sayso/sayso/server"
@@ -109,7 +110,7 @@ func (a *app) ownInbox(g *sayso.Gate, watch func(*http.Request)) (base string, s
 	if a.logger == nil {
 		a.logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}
-	opts := server.Options{Logger: a.logger, NoAgent: errors.New("this server is only an inbox; start `sayso serve`")}
+	opts := server.Options{Logger: a.logger, Internal: serving.Extras{NoAgent: errors.New("this server is only an inbox; start `sayso serve`")}}
 	if opts.AuditKey, err = a.auditKeyPath(); err != nil {
 		return "", nil, err
 	}

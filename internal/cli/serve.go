@@ -75,14 +75,14 @@ func (a *app) serve(ctx context.Context, at endpoint) error {
 	if opts.AuditKey, err = a.auditKeyPath(); err != nil {
 		return err
 	}
-	if opts.Agent, opts.NoAgent = a.serverAgent(ctx, g); opts.NoAgent != nil {
+	if opts.Agent, opts.Internal.NoAgent = a.serverAgent(ctx, g); opts.Internal.NoAgent != nil {
 		// The gate is of use without a model, but a model that was asked for must work.
-		if !errors.Is(opts.NoAgent, provider.ErrNoKey) || cfg.Agent.Model != "" {
-			return opts.NoAgent
+		if !errors.Is(opts.Internal.NoAgent, provider.ErrNoKey) || cfg.Agent.Model != "" {
+			return opts.Internal.NoAgent
 		}
-		a.logger.Warn("the thread API is off", "reason", opts.NoAgent.Error())
+		a.logger.Warn("the thread API is off", "reason", opts.Internal.NoAgent.Error())
 	}
-	if opts.MCP, err = a.mcpEndpoint(cfg, a.mcpWait); err != nil {
+	if opts.Internal.MCP, err = a.mcpEndpoint(cfg, a.mcpWait); err != nil {
 		return err
 	}
 	s, err := server.New(g, opts)

@@ -64,3 +64,33 @@ func addNeeds(needs, more []call.Need, now time.Time) []call.Need {
 }
 
 func millis(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }
+
+// tick dates each event at its deadline, so that a call ends the same way
+// however late anyone looks at it.
+func (s *stepper) tick() {
+	now := s.now
+	defer func() { s.now = now }()
+	for due := Due(&s.Call); !due.IsZero() && !now.Before(due); due = Due(&s.Call) {
+		s.now = due
+		switch s.State {
+		case call.Running:
+			s.emit(call.Actor{}, call.Event{Type: call.EventUnknown, State: call.Unknown, Cause: call.ByLapse})
+		case call.Approved:
+			s.emit(call.Actor{}, call.Event{Type: call.EventExpired, State: call.Expired, Cause: call.ByDisuse})
+		default:
+			i := firstDue(s.Needs)
+			n := s.Needs[i]
+			if n.OnTimeout != call.Escalate || n.Escalated {
+				s.emit(call.Actor{}, call.Event{Type: call.EventExpired, State: call.Expired, Cause: call.ByDeadline, Stop: n.OnTimeout == call.Abort})
+				continue
+			}
+			needs := slices.Clone(s.Needs)
+			needs[i].Escalated, needs[i].Deadline = true, n.Deadline.Add(millis(n.TimeoutMS))
+			s.emit(call.Actor{}, call.Event{Type: call.EventEscalated, State: call.Pending, Needs: needs, Rules: []string{n.Rule}})
+			// An added reviewer may have voted already, for another rule.
+			if Met(s.Needs, s.Votes) {
+				s.emit(call.Actor{}, call.Event{Type: call.EventApproved, State: call.Approved, Cause: call.ByPerson, Digest: s.Digest})
+			}
+		}
+	}
+}

@@ -42,6 +42,9 @@ func checkCluster(t testing.TB, err error) {
 	}
 }
 
+// nobody is the user and the group that run a cluster in place of root.
+const nobody = 65534
+
 func newCluster() (*Cluster, error) {
 	initdb, err := exec.LookPath("initdb")
 	if err != nil { // Debian keeps it off PATH
@@ -56,8 +59,8 @@ func newCluster() (*Cluster, error) {
 		return nil, err
 	}
 	if os.Geteuid() == 0 {
-		if out, err := exec.Command("chown", "nobody", c.dir).CombinedOutput(); err != nil {
-			return nil, fmt.Errorf("chown: %w: %s", err, out)
+		if err := os.Chown(c.dir, nobody, nobody); err != nil {
+			return nil, err
 		}
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -96,7 +99,7 @@ func (c *Cluster) Remove() error {
 func (c *Cluster) run(program string, args ...string) error {
 	argv := append([]string{filepath.Join(c.bin, program)}, args...)
 	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root
-		argv = append([]string{"setpriv", "--reuid=nobody", "--regid=65534", "--clear-groups"}, argv...)
+		argv = append([]string{"/usr/bin/setpriv", fmt.Sprint("--reuid=", nobody), fmt.Sprint("--regid=", nobody), "--clear-groups"}, argv...)
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env = c.dir, []string{"PATH=/usr/bin:/bin", "LC_ALL=C"}
