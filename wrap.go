@@ -97,6 +97,7 @@ func Wrap[In, Out any](gate Service, name string, fn func(context.Context, In) (
 		args := locate.Decode(a.Request.Args)
 		a.Request.Schema = derived
 		a.Request.Paths, a.Request.Links = resolve(gate, a.Request.Scope, args)
+		a.Request.Reach = locate.Reach(name, a.Request.Scope, args)
 		a.Recheck = func(_ context.Context, c *call.Call) (call.Claim, error) {
 			paths, links := resolve(gate, a.Request.Scope, locate.Decode(c.Args))
 			return call.Claim{Definition: a.Request.Definition().Hash(), Paths: paths, Links: links}, nil

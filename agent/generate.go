@@ -155,17 +155,21 @@ func (d *driver) prepare(ctx context.Context, asked model.ToolCall) (*gate.Propo
 		FolderUnknown: !filepath.IsAbs(t.Scope),
 	}
 	req.Paths, req.Links = d.locate(t.Scope, req.Args)
+	req.Reach = locate.Reach(t.Name, d.folderOf(t.Scope), locate.Decode(req.Args))
 	return gate.Prepare(ctx, d.gate.As(d.owner), req, gate.Turn{Thread: d.thread, Epoch: d.state.epoch, Question: t.Name == AskManager})
 }
 
-// locate resolves a call's paths against its scope if that is a folder, and
-// otherwise against this process's working folder.
 func (d *driver) locate(scope string, args stdjson.RawMessage) (paths []string, links map[string]string) {
-	folder := d.folder
+	return locate.ResolveFor(scope, d.folderOf(scope), locate.Decode(args), gate.Rules(d.gate).NamesPathArgs())
+}
+
+// folderOf returns where a call's paths start: its scope if that is a folder,
+// and otherwise this process's working folder.
+func (d *driver) folderOf(scope string) string {
 	if filepath.IsAbs(scope) {
-		folder = scope
+		return scope
 	}
-	return locate.ResolveFor(scope, folder, locate.Decode(args), gate.Rules(d.gate).NamesPathArgs())
+	return d.folder
 }
 
 func (w *work) appendTurn(t storedTurn, proposals []*gate.Proposal) error {

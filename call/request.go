@@ -32,6 +32,9 @@ type Request struct {
 	// and if there are no Paths, they are made from it.
 	// Where Scope is not the working folder, "." leads to that, for relative globs.
 	Links map[string]string `json:"links,omitzero"`
+	// Reach is what a command or a search reaches on the caller's disk. Without
+	// it, a command's globs are taken for whatever they could match.
+	Reach *Reach `json:"reach,omitempty"`
 	// FolderUnknown says that only the tool knows where a relative path starts.
 	// A call with such a path then asks if any rule for the tool has paths.
 	FolderUnknown bool `json:"folder_unknown,omitzero"`
@@ -46,6 +49,17 @@ type Request struct {
 	// Claim starts the call in the same commit if it is allowed; see Claim.
 	Claim   string `json:"claim,omitempty"`
 	Release bool   `json:"release,omitzero"`
+}
+
+// A Reach lists the real paths that a call reaches without spelling them out.
+// It can only make an allowed call ask, and is not stored.
+type Reach struct {
+	// Files are where a command's words lead, through links and globs.
+	Files []string `json:"files,omitempty"`
+	// Searched are the files that are read in the folders that it searches.
+	Searched []string `json:"searched,omitempty"`
+	// Unlisted are searched folders with too many files to list.
+	Unlisted []string `json:"unlisted,omitempty"`
 }
 
 // Definition returns what the request says about its tool.

@@ -154,6 +154,29 @@ func TestHookFollowsPathsOnTheCallersSide(t *testing.T) {
 	})
 }
 
+func TestHookAsksForWhatACommandReachesOnTheCallersSide(t *testing.T) {
+	hereAndRemote(t, hookRules+`  - {commands: ["grep *"], action: allow}`, func(_ *testing.T, h *home, d *desk) {
+		h.write("deploy/prod/x", "")
+		h.write("src/main.go", "")
+		h.write("src/.mcp.json", "")
+		check(os.Symlink("deploy/prod/x", filepath.Join(h.work, "link")))
+		check(os.Symlink(h.configPath(), filepath.Join(h.work, "notes")))
+		for command, want := range map[string]string{
+			"cat link": "asks", "cat notes": "asks", "cat no*": "asks", "grep -r x deploy": "asks", "grep -r x " + filepath.Dir(filepath.Dir(h.dbPath())): "asks",
+			"grep -r x src": "silent", "cat src/*": "silent",
+		} {
+			h.tryHook(h.bashInput(command)).hookSays(want)
+		}
+
+		// A grant for a pattern goes no further than a rule for it.
+		h.tryHook(h.bashInput("head src/main.go")).hookSays("asks")
+		asked := must(d.List(h.t.Context(), call.Filter{Limit: 1})).Calls[0]
+		d.decide(asked, call.Decision{Approved: true, Grant: &call.GrantTerms{Cover: call.CoverCommands, Pattern: "head *"}})
+		h.tryHook(h.bashInput("head src/*.go")).hookSays("allow")
+		h.tryHook(h.bashInput("head link")).hookSays("asks")
+	})
+}
+
 func TestHookAsksBeforeTheGateOrTheHookIsChanged(t *testing.T) {
 	hereAndRemote(t, hookRules, func(_ *testing.T, h *home, _ *desk) {
 		check(os.Symlink(h.configPath(), filepath.Join(h.work, "notes")))

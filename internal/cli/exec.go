@@ -117,8 +117,9 @@ func (e *execution) submit(ctx context.Context) (_ *call.Call, err error) {
 	if req.Args, err = exact.Encode(args); err != nil {
 		return nil, err
 	}
+	req.Reach = locate.Reach(req.Tool, req.Scope, args)
 	if guard := e.remoteGuard(); guard != nil {
-		req.Ask = locate.Guarded(guard, req.Tool, req.Scope, args, nil)
+		req.Ask = locate.GuardedRequest(guard, &req, args)
 	}
 	return sayso.Run(ctx, e.gate, sayso.Attempt{
 		Request: req, Wait: e.wait, OnPending: e.ask,

@@ -101,9 +101,10 @@ func judgeCase(rules *ruleset.Set, guard *paths.Guard, c config.Case) testedCase
 	in := ruleset.Input{Tool: c.Tool, Args: c.Args, Agent: c.Agent, Requester: c.Requester, Scope: c.Scope, Decoded: locate.Decode(c.Args)}
 	if filepath.IsAbs(c.Scope) {
 		in.Paths, in.Links = locate.Resolve(c.Scope, in.Decoded, true)
+		in.Reach = locate.Reach(c.Tool, c.Scope, in.Decoded)
 	}
 	j := rules.Judge(in)
-	if reason := locate.Guarded(guard, c.Tool, c.Scope, in.Decoded, in.Paths); reason != "" && j.Action != policy.Deny {
+	if reason := cmp.Or(locate.Guarded(guard, c.Tool, c.Scope, in.Decoded, in.Paths), guard.Reached(c.Scope, in.Reach)); reason != "" && j.Action != policy.Deny {
 		j.Verdict, j.Action = rules.Hold(j.Verdict, reason), policy.Ask
 	}
 	return testedCase{c, j.Action, c.Expect == "" || c.Expect == j.Action, j.Reason, append([]ruleset.Match{}, j.Matches...), j.Needs}

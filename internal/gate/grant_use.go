@@ -42,6 +42,9 @@ func (tx *Tx) useGrant(ids []string, p *Proposal, v life.Verdict, id string) (li
 	c := &call.Call{Tool: p.req.Tool, Args: p.req.Args, Digest: p.digest, Requester: p.req.Requester}
 	grants, err := tx.covering(ids, c)
 	for _, g := range grants {
+		if p.judgement.Mentions && g.Cover != call.CoverExact {
+			continue // its giver saw another call, which need not have come near that path
+		}
 		giver, unlisted := identify(call.Actor{Role: call.Reviewer, Name: g.By, Groups: g.Groups, Email: g.Email}, p.rules)
 		if unlisted || !life.Met(v.Needs, []call.Vote{life.VoteOf(c, giver)}) || !g.AnyConversation && g.Conversation != p.req.Conversation {
 			continue

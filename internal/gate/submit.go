@@ -11,6 +11,7 @@ import (
 	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/locate"
+	"github.com/sayso/sayso/internal/paths"
 	"github.com/sayso/sayso/internal/ruleset"
 	"github.com/sayso/sayso/internal/store"
 )
@@ -108,7 +109,7 @@ func Prepare(ctx context.Context, g *Gate, req call.Request, turn Turn) (*Propos
 			req.Paths = made
 		}
 	}
-	req.Ask = cmp.Or(req.Ask, locate.Guarded(g.guard, req.Tool, req.Scope, args, req.Paths))
+	req.Ask = cmp.Or(req.Ask, locate.GuardedRequest(g.guard, &req, args))
 	if req.FolderUnknown {
 		req.Ask = cmp.Or(req.Ask, p.rules.Unplaced(req.Tool, args))
 	}
@@ -118,7 +119,7 @@ func Prepare(ctx context.Context, g *Gate, req call.Request, turn Turn) (*Propos
 	p.req, p.digest = req, call.Digest(req.Tool, req.Scope, req.Args)
 	p.judgement = p.rules.Judge(ruleset.Input{
 		Tool: req.Tool, Args: req.Args, Agent: g.who.Name, Requester: req.Requester, Scope: req.Scope,
-		Paths: req.Paths, Links: req.Links, Question: turn.Question, Decoded: args,
+		Paths: req.Paths, Links: req.Links, Reach: req.Reach, Question: turn.Question, Decoded: args,
 	})
 	return p, nil
 }
@@ -129,6 +130,8 @@ func checkRequest(req *call.Request) error {
 		return call.Errorf(call.ErrInvalid, "the tool's name is missing")
 	case len(req.Description)+len(req.Schema)+len(req.Annotations) > maxDefinition:
 		return call.Errorf(call.ErrTooLarge, "the tool's description, schema and annotations are past the limit of 256 KiB")
+	case req.Reach != nil && len(req.Reach.Files)+len(req.Reach.Searched)+len(req.Reach.Unlisted) > paths.MaxReach:
+		return call.Errorf(call.ErrTooLarge, "the call reaches more than the limit of %d paths", paths.MaxReach)
 	case req.Release && req.Claim == "":
 		return call.Errorf(call.ErrInvalid, "release needs a claim")
 	}
@@ -141,11 +144,11 @@ func checkRequest(req *call.Request) error {
 	)
 }
 
-func checkPaths(paths []string, links map[string]string) error {
-	if len(paths)+len(links) > maxPaths {
+func checkPaths(files []string, links map[string]string) error {
+	if len(files)+len(links) > maxPaths {
 		return call.Errorf(call.ErrTooLarge, "the call names more than the limit of %d paths", maxPaths)
 	}
-	for _, p := range paths {
+	for _, p := range files {
 		if err := checkText(call.MaxName, "a path", p); err != nil {
 			return err
 		}

@@ -136,8 +136,9 @@ func (h Hook) ask(ctx context.Context, deadline time.Time) (answer, error) {
 		Requester: h.Requester, Context: h.Host.context(e, description), Join: true,
 	}
 	req.Paths, req.Links = locate.Resolve(e.Cwd, args, true)
+	req.Reach = locate.Reach(req.Tool, req.Scope, args)
 	if guard != nil {
-		req.Ask = locate.Guarded(guard, req.Tool, req.Scope, args, req.Paths)
+		req.Ask = locate.GuardedRequest(guard, &req, args)
 	}
 
 	ctx, leave := context.WithCancel(ctx)

@@ -116,3 +116,23 @@ func Guarded(guard *paths.Guard, toolName, cwd string, args map[string]any, reso
 	}
 	return guard.Reason(cwd, files, script)
 }
+
+// GuardedRequest is Guarded for a request whose scope is its working folder,
+// and takes in what its caller found behind a command.
+func GuardedRequest(guard *paths.Guard, req *call.Request, args map[string]any) string {
+	reach := req.Reach
+	if reach == nil && len(req.Links) > 0 && shell.OfCall(req.Tool, args) != nil {
+		reach = &call.Reach{Files: paths.Linked(req.Links)}
+	}
+	return cmp.Or(Guarded(guard, req.Tool, req.Scope, args, req.Paths), guard.Reached(req.Scope, reach))
+}
+
+// Reach looks on this machine for the Reach of a request. It is nil for a call
+// with no command and no search.
+func Reach(toolName, cwd string, args map[string]any, searches ...paths.Search) *call.Reach {
+	script := shell.OfCall(toolName, args)
+	if script == nil && len(searches) == 0 {
+		return nil
+	}
+	return paths.Look(cwd, script, searches...)
+}

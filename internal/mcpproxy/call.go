@@ -66,6 +66,8 @@ func (s *session) callTool(r *request) *message {
 		Description: def.Description, Schema: def.Schema, Annotations: def.Annotations, FolderUnknown: true,
 	}
 	req.Paths, req.Links, req.Ask = u.locate(name, req.Args)
+	req.Reach = locate.Reach(name, u.folder, locate.Decode(req.Args))
+	req.Ask = cmp.Or(req.Ask, s.guard.Reached(u.folder, req.Reach))
 	a := &attempt{request: r, up: u, name: own, def: def}
 	return a.follow(sayso.Attempt{Request: req, Wait: s.Wait})
 }

@@ -21,6 +21,8 @@ type Glob struct {
 
 	wide  []string // what Touches tries, as written and folded
 	tails []string // and what it adds for a path whose folder is not known
+
+	shapes []shape // wide, for MayReach
 }
 
 // homes are the usual home folders, for a caller on another machine.
@@ -72,6 +74,11 @@ func Compile(glob string) (*Glob, error) {
 	}
 	if strings.HasPrefix(text, "{") { // an alternative may be absolute
 		g.wide = append(g.wide, widen(g.strict)...)
+	}
+	for _, wide := range slices.Compact(slices.Sorted(slices.Values(g.wide))) {
+		if !strings.HasSuffix(wide, "/**") { // a shape takes in what lies below it
+			g.shapes = append(g.shapes, shapesOf(wide)...)
+		}
 	}
 	names := strings.Split(g.strict, "/")
 	for i, name := range names {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/shell"
 )
 
@@ -44,6 +45,9 @@ var hostVariables = map[string]string{"CLAUDE_CONFIG_DIR": ".claude", "CODEX_HOM
 type Guard struct {
 	home    string
 	targets []target
+	// own guards sayso's files alone. It is for searches, which in an ordinary
+	// project read a host's settings, and cannot change them.
+	own *Guard
 }
 
 // A target is a guarded file, or a folder with all that is in it.
@@ -67,6 +71,7 @@ func NewGuard(own ...string) *Guard {
 			}
 		}
 	}
+	g.own = &Guard{home: g.home, targets: slices.Clip(g.targets)}
 	for _, file := range hostFiles {
 		g.add(file, hostReason)
 		// Settings in the home folder are often links into a repository of dotfiles.
@@ -120,6 +125,19 @@ func (g *Guard) Reason(cwd string, resolved []string, script *shell.Script) stri
 		return ""
 	}
 	return g.scriptReason(cwd, script)
+}
+
+// Reached is Reason for what a caller found on its disk. found may be nil.
+func (g *Guard) Reached(cwd string, found *call.Reach) string {
+	if found == nil {
+		return ""
+	}
+	for up, paths := range map[reach][]string{itself: found.Searched, ancestor: found.Unlisted} {
+		if slices.ContainsFunc(paths, func(path string) bool { return g.own.check(placeOf(path, false), up) == ownReason }) {
+			return ownReason
+		}
+	}
+	return g.Reason(cwd, found.Files, nil)
 }
 
 // A place is a path that a call names.

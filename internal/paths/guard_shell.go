@@ -1,27 +1,10 @@
 package paths
 
 import (
-	pathpkg "path"
 	"slices"
 	"strings"
 
 	"github.com/sayso/sayso/internal/shell"
-)
-
-// Limits that keep the work linear in the length of a script.
-const (
-	maxFolders = 64   // that a script may be in
-	maxPath    = 4096 // bytes; a shell cannot open a longer one
-)
-
-// unknownFolder is written as shell.Script.Mentions writes a substitution.
-const unknownFolder = "${?}"
-
-var (
-	// removers act on a folder with all that is in it.
-	removers = []string{"chgrp", "chmod", "chown", "rm", "rmdir", "shred", "trash", "unlink", "tar", "unzip", "zip"}
-	// copiers put their operands into the last one.
-	copiers = []string{"cp", "install", "ln", "mv", "rsync", "scp"}
 )
 
 func (g *Guard) scriptReason(cwd string, script *shell.Script) string {
@@ -29,24 +12,16 @@ func (g *Guard) scriptReason(cwd string, script *shell.Script) string {
 	if slices.ContainsFunc(commands, func(words []string) bool { return words[0] == "sayso" }) {
 		return commandReason
 	}
-	folders, ok := g.folders(cwd, commands)
+	folders, ok := foldersOf(g.home, cwd, script, join)
 	if !ok {
 		return tangledReason
 	}
-	seen := map[shell.Mention]bool{}
-	for _, mention := range script.Mentions() {
-		if strings.Contains(mention.Text, "${SAYSO_") {
-			return variableReason
-		}
-		for _, text := range candidates(mention.Text) {
-			word := shell.Mention{Text: text, Glob: mention.Glob}
-			if seen[word] {
-				continue
-			}
-			seen[word] = true
-			if reason := g.wordReason(folders, word, itself); reason != "" {
-				return reason
-			}
+	if slices.ContainsFunc(script.Mentions(), func(m shell.Mention) bool { return strings.Contains(m.Text, "${SAYSO_") }) {
+		return variableReason
+	}
+	for _, word := range wordsOf(script) {
+		if reason := g.wordReason(folders, word, itself); reason != "" {
+			return reason
 		}
 	}
 	for _, words := range commands {
@@ -56,149 +31,25 @@ func (g *Guard) scriptReason(cwd string, script *shell.Script) string {
 			}
 		}
 	}
+	for _, s := range searches(commands) {
+		if reason := g.own.wordReason(folders, shell.Mention{Text: s.Root, Glob: true}, ancestor); reason == ownReason {
+			return reason
+		}
+	}
 	if script.Opaque() {
 		return opaqueReason
 	}
 	return ""
 }
 
-// candidates returns a word and the parts of it that could be paths, as in
-// --file=PATH, -oPATH and open('PATH'). Prose is not cut at spaces.
-func candidates(text string) []string {
-	out := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune("=,:;'\"()<>@\n", r) })
-	if len(text) > 2 && text[0] == '-' && text[1] != '-' {
-		out = append(out, text[2:])
-	}
-	return append(out, text)
-}
-
-// folders returns every folder that the script could be in. Any cd may fail or
-// be in a subshell, so each is taken from every folder before it. When that
-// gives too many, it is taken from the first and the latest, and from an
-// unknown folder, which stands for the rest.
-func (g *Guard) folders(cwd string, commands [][]string) (folders []string, ok bool) {
-	if !isAbs(cwd) {
-		cwd = unknownFolder
-	}
-	folders = []string{cwd}
-	latest := cwd
-	enter := func(dir string) {
-		starts := slices.Clone(folders)
-		if len(starts) > maxFolders/8 {
-			starts = []string{unknownFolder, cwd, latest}
-		}
-		latest = g.join(latest, dir)
-		if len(latest) > maxPath {
-			latest = unknownFolder
-		}
-		for _, from := range starts {
-			if to := g.join(from, dir); !slices.Contains(folders, to) && len(to) <= maxPath {
-				folders = append(folders, to)
-			}
-		}
-	}
-	for _, words := range commands {
-		if words[0] == "cd" || words[0] == "pushd" {
-			dirs := append(operands(words), "~")
-			enter(dirs[0])
-		} else if i := slices.IndexFunc(words, func(w string) bool { return w == "-C" || w == "--chdir" }); i > 0 && i+1 < len(words) {
-			enter(words[i+1])
-		}
-		if len(folders) > maxFolders {
-			return nil, false
-		}
-	}
-	return folders, true
-}
-
-// join returns the path of word in dir, with the variables that are known put in.
-func (g *Guard) join(dir, word string) string {
-	first, rest, _ := strings.Cut(word, "/")
-	switch {
-	case first == "${PWD}", first == "~+":
-		word = "./" + rest
-	case (first == "~" || first == "${HOME}") && g.home != "":
-		word = g.home + "/" + rest
-	case strings.HasPrefix(first, "~") && first[1:] == pathpkg.Base(g.home):
-		word = g.home + "/" + rest
-	case strings.HasPrefix(first, "~"):
-		word = unknownFolder + "/" + rest
-	case strings.HasPrefix(first, "${"):
-		if folder, ok := hostVariables[strings.Trim(first, "${}")]; ok {
-			word = unknownFolder + "/" + folder + "/" + rest
-		}
-	}
-	if word = slashed(word); !isAbs(word) && !strings.HasPrefix(word, "${") {
-		word = dir + "/" + word
-	}
-	if word = clean(word); !isAbs(word) && !strings.HasPrefix(word, "${") {
-		word = unknownFolder + "/" + strings.ReplaceAll(word, "../", "")
-	}
-	return word
-}
-
 func (g *Guard) wordReason(folders []string, word shell.Mention, up reach) string {
 	if word.Text == "" || len(word.Text) > maxPath {
 		return ""
 	}
-	for _, dir := range folders {
-		path := g.join(dir, word.Text)
-		p := place{names: split(path), rooted: isAbs(path), globs: word.Glob || dir != folders[0] && strings.ContainsAny(strings.ReplaceAll(dir, unknownFolder, ""), "*?[")}
-		// A variable may hold slashes, so only what follows the last one is known.
-		for i, name := range slices.Backward(p.names) {
-			if strings.Contains(name, "${") {
-				p.names, p.rooted = p.names[i+1:], false
-				break
-			}
-		}
-		if reason := g.check(p, up); reason != "" {
+	for i, dir := range folders {
+		if reason := g.check(placeOf(join(g.home, dir, word.Text), word.Glob || i > 0 && hasWildcard(dir)), up); reason != "" {
 			return reason
 		}
 	}
 	return ""
-}
-
-// wholeFolders returns the paths that a command could move, remove or replace
-// along with everything in them.
-func wholeFolders(words []string) []string {
-	if words[0] == "git" && len(words) > 1 && (words[1] == "mv" || words[1] == "rm") {
-		words = words[1:]
-	}
-	paths := operands(words)
-	switch {
-	case slices.Contains(removers, words[0]), words[0] == "find" && slices.Contains(words, "-delete"):
-		return paths
-	case !slices.Contains(copiers, words[0]):
-		return nil
-	case len(paths) < 2 || slices.ContainsFunc(words, movesTarget):
-		return paths
-	}
-	last := len(paths) - 1
-	into, out := paths[last], slices.Clone(paths[:last])
-	if len(into) > maxPath {
-		return out
-	}
-	for _, from := range paths[:last] {
-		if words[0] == "rsync" && strings.HasSuffix(from, "/") {
-			from = "."
-		}
-		out = append(out, into+"/"+pathpkg.Base(from))
-	}
-	// A host's folder that does not exist yet is made by copying another to its name.
-	if name := pathpkg.Base(into); len(name) > 2 && name[0] == '.' && !strings.HasSuffix(into, "/") {
-		out = append(out, into)
-	}
-	return out
-}
-
-// movesTarget reports whether an option changes what a copier's last operand means.
-func movesTarget(word string) bool {
-	if strings.HasPrefix(word, "--") {
-		return strings.Contains(word, "target-directory")
-	}
-	return strings.HasPrefix(word, "-") && strings.ContainsAny(word, "tT")
-}
-
-func operands(words []string) []string {
-	return slices.DeleteFunc(slices.Clone(words[1:]), func(w string) bool { return strings.HasPrefix(w, "-") })
 }

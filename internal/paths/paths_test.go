@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/sayso/sayso/internal/paths"
+	"github.com/sayso/sayso/internal/shell"
 )
 
 func TestNamed(t *testing.T) {
@@ -173,5 +174,17 @@ func TestBadGlobsSayWhy(t *testing.T) {
 		if _, err := paths.Compile(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Compile(%q) = %v, want an error with %q", text, err, want)
 		}
+	}
+}
+
+func TestALookAtTheDiskIsBounded(t *testing.T) {
+	// Through these links, each name of the glob makes eight times as many paths.
+	links := map[string]string{}
+	for _, name := range "abcdefgh" {
+		links[string(name)] = "."
+	}
+	home := tree(t, nil, links)
+	if got := paths.Look(home, shell.Parse("cat "+strings.Repeat("*/", 20))); !slices.Equal(got.Unlisted, []string{"/"}) {
+		t.Errorf("got %+v", got)
 	}
 }

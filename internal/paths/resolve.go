@@ -50,7 +50,12 @@ func Resolve(cwd, path string) string {
 	if runtime.GOOS == "windows" {
 		path = filepath.Clean(path) // Windows takes ".." before links
 	}
-	w := walker{}
+	return walkFrom("", path)
+}
+
+// walkFrom resolves a path that is absolute, or starts in dir, which has no links in it.
+func walkFrom(dir, path string) string {
+	w := walker{dir: filepath.FromSlash(dir)}
 	w.walk(path)
 	return filepath.ToSlash(filepath.Join(w.dir, strings.Join(w.missing, "/")))
 }

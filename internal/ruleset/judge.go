@@ -24,9 +24,10 @@ type Input struct {
 	Args             json.RawMessage
 	Agent, Requester string
 	Scope            string
-	// Paths, Links and Question are as in [call.Request].
+	// Paths, Links, Reach and Question are as in [call.Request].
 	Paths    []string
 	Links    map[string]string
+	Reach    *call.Reach
 	Question bool
 	// Decoded, if set, is Args decoded with json.Number, and spares doing it again.
 	Decoded map[string]any
@@ -48,6 +49,8 @@ type Judgement struct {
 	Matches []Match
 	// Specific is set when a commands or paths pattern allows the call.
 	Specific bool
+	// Mentions is set when a command or search may reach a path of a deny or ask rule.
+	Mentions bool
 }
 
 // Judge applies the rules to a call.
@@ -62,7 +65,7 @@ func (s *Set) Judge(in Input) Judgement {
 			continue
 		}
 		named = true
-		why, ok := r.match(c)
+		why, ok := r.match(c, r.matchPaths)
 		switch {
 		case !ok && why != "":
 			notes = append(notes, quoteRule(r.Name)+" does not apply: "+why)
@@ -116,31 +119,23 @@ func (s *Set) Judge(in Input) Judgement {
 		j.Verdict, j.Specific = s.Hold(life.Verdict{State: call.Approved}, "the agent asks for approval"), false
 		j.Action = policy.Ask
 	}
-	if j.Action == policy.Allow {
-		if why := s.mentioned(c); why != "" {
-			j.Verdict, j.Action, j.Specific = s.Hold(j.Verdict, why), policy.Ask, false
+	if j.Action != policy.Deny {
+		if why := s.mentioned(c, matched); why != "" {
+			j.Verdict, j.Action, j.Specific, j.Mentions = s.Hold(j.Verdict, why), policy.Ask, false, true
 		}
 	}
 	return j
 }
 
-// mentioned returns why a command must ask: a deny or ask rule would match if its
-// words were paths. A word need not be one, so this never denies.
-func (s *Set) mentioned(c *candidate) string {
-	var words *candidate
+// mentioned returns why a command or search must ask: a further deny or ask rule
+// would match if what it may reach were its paths. That is a guess, so it never denies.
+func (s *Set) mentioned(c *candidate, matched []*rule) string {
 	for _, r := range s.rules {
-		if r.Action == policy.Allow || len(r.paths) == 0 || !r.names(c.Tool) || c.script() == nil {
+		if r.Action == policy.Allow || len(r.paths) == 0 || !r.names(c.Tool) || slices.Contains(matched, r) || c.script() == nil && c.Reach == nil {
 			continue
 		}
-		if words == nil {
-			words = &candidate{Input: c.Input, command: c.script(), parsed: true}
-			words.Paths = nil
-			for _, mention := range c.script().Mentions() {
-				words.Paths = append(words.Paths, paths.Lexical(c.Scope, mention.Text))
-			}
-		}
-		if why, ok := r.match(words); ok {
-			return fmt.Sprintf("the command may touch a path of %s: %s", quoteRule(r.Name), why)
+		if why, ok := r.match(c, r.matchMentions); ok {
+			return fmt.Sprintf("it may touch a path of %s: %s", quoteRule(r.Name), why)
 		}
 	}
 	return ""
@@ -198,7 +193,7 @@ func (r *rule) names(tool string) bool {
 
 // match checks all but the commands of an allow rule, which are judged together
 // with other rules'. Beside false, why is set only if the condition failed to evaluate.
-func (r *rule) match(c *candidate) (why string, ok bool) {
+func (r *rule) match(c *candidate, matchPaths func(*candidate) (string, bool)) (why string, ok bool) {
 	var parts []string
 	if len(r.commands) > 0 && r.Action != policy.Allow {
 		i := slices.IndexFunc(r.commands, func(p *shell.Pattern) bool { return c.script() != nil && c.script().Matches(p) })
@@ -208,7 +203,7 @@ func (r *rule) match(c *candidate) (why string, ok bool) {
 		parts = append(parts, "the command may run "+strconv.Quote(r.Commands[i]))
 	}
 	if len(r.paths) > 0 {
-		why, ok := r.matchPaths(c)
+		why, ok := matchPaths(c)
 		if !ok {
 			return "", false
 		}
@@ -250,12 +245,30 @@ func (r *rule) matchPaths(c *candidate) (why string, ok bool) {
 	return "", false
 }
 
+func (r *rule) matchMentions(c *candidate) (why string, ok bool) {
+	if c.mentions == nil {
+		c.mentions = paths.Mentions(cmp.Or(c.Links["."], c.Scope), c.script(), c.Reach, c.Links)
+	}
+	for at := range c.mentions {
+		m := &c.mentions[at]
+		switch i := slices.IndexFunc(r.paths, func(g *paths.Glob) bool { return g.MayReach(m) }); {
+		case i < 0:
+		case m.Unlisted:
+			return fmt.Sprintf("%.300q has too many files to check against %q", m.Path, r.Paths[i]), true
+		default:
+			return fmt.Sprintf("%.300q meets %q", m.Path, r.Paths[i]), true
+		}
+	}
+	return "", false
+}
+
 // A candidate parses each part of a call once, and only if a rule looks at it.
 type candidate struct {
 	Input
 	variables map[string]any
 	command   *shell.Script
 	parsed    bool
+	mentions  []paths.Mention
 	found     map[string][2][]string // by path_args
 }
 

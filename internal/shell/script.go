@@ -30,6 +30,7 @@ type Script struct {
 
 	opaque bool // some part could run anything
 	barred bool // it holds something that no pattern allows
+	enters bool // see Enters
 	budget int
 }
 
@@ -136,6 +137,25 @@ func (s *Script) Commands() [][]string {
 // parse, or the name or text of a command in it cannot be known.
 func (s *Script) Opaque() bool { return s.opaque }
 
+// Enters reports whether the script is "cd FOLDER && …", so that nothing else runs where it starts.
+func (s *Script) Enters() bool { return s.enters }
+
+func enters(st *syntax.Stmt) bool {
+	if st.Negated || len(st.Redirs) > 0 {
+		return false
+	}
+	switch cmd := st.Cmd.(type) {
+	case *syntax.BinaryCmd:
+		return cmd.Op == syntax.AndStmt && enters(cmd.X)
+	case *syntax.CallExpr:
+		if len(cmd.Assigns) == 0 && len(cmd.Args) == 2 && cmd.Args[0].Lit() == "cd" {
+			dir := flatten(cmd.Args[1].Parts, unquoted)
+			return dir.literal() && !strings.HasPrefix(dir.text, "-") && !strings.Contains(dir.text, "{")
+		}
+	}
+	return false
+}
+
 // spend charges n bytes of work and reports whether reading may go on.
 func (s *Script) spend(n int) bool {
 	s.budget -= n
@@ -154,6 +174,9 @@ func (s *Script) read(src string, depth int) []*command {
 	if err != nil {
 		s.opaque = true
 		return nil
+	}
+	if depth == 0 && len(file.Stmts) == 1 {
+		s.enters = enters(file.Stmts[0])
 	}
 	r := reader{Script: s, src: src, depth: depth}
 	syntax.Walk(file, r.visit)

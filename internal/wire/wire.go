@@ -25,6 +25,7 @@ type Submission struct {
 	Annotations   json.RawMessage   `json:"annotations,omitzero" doc:"The tool's annotations, for the reviewer. They allow nothing."`
 	Paths         []string          `json:"paths,omitempty" doc:"The files that the call touches, as the caller resolved them."`
 	Links         map[string]string `json:"links,omitempty" doc:"Other text in the arguments that leads to a file through a link, and that file."`
+	Reach         *call.Reach       `json:"reach,omitempty" doc:"The real paths that a command or a search reaches through links, globs and folders."`
 	FolderUnknown bool              `json:"folder_unknown,omitzero" doc:"Only the tool knows where a relative path starts, so a call with one asks if a rule for the tool has paths."`
 	Ask           string            `json:"ask,omitempty" doc:"Holds a call that would be allowed, and says why."`
 	Join          bool              `json:"join,omitzero" doc:"Takes over an equal call of the conversation whose caller has gone."`
@@ -37,7 +38,7 @@ type Submission struct {
 func (s *Submission) Request() call.Request {
 	req := call.Request{
 		Tool: s.Tool, Args: s.Args, Key: s.Key, Scope: s.Scope, Conversation: s.Conversation, Requester: s.Requester,
-		Schema: s.Schema, Description: s.Description, Annotations: s.Annotations, Paths: s.Paths, Links: s.Links,
+		Schema: s.Schema, Description: s.Description, Annotations: s.Annotations, Paths: s.Paths, Links: s.Links, Reach: s.Reach,
 		FolderUnknown: s.FolderUnknown, Ask: s.Ask, Join: s.Join, Caller: s.Caller, Claim: s.Claim, Release: s.Release,
 	}
 	if len(s.Context) > 0 && string(s.Context) != "null" {

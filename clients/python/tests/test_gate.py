@@ -249,6 +249,13 @@ def test_rules_see_where_a_link_leads(server, work):
             assert save(into=[path]).startswith("denied by policy"), path
         assert save(path=f"file://{work}/%6cink/x").startswith("denied by policy")
         assert save(path="loop/x", text="link/x", odd=["", "\0", "a/" * 100000]) == "saved"
+        for command, told in {
+            "ls -l x": "saved",
+            "cat<li'nk'/x;ls": "denied by a",
+            'cat "rules"': "denied by a",
+        }.items():
+            with sayso.options(scope=str(work), conversation=command):
+                assert save(command=command).startswith(told), command
         assert save(path="rules").startswith("denied by a human")
     with sayso.options(scope=str(work / "link")):
         assert save(path="x").startswith("denied by policy")

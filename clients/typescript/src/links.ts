@@ -10,11 +10,11 @@ import { patchFiles } from "./patch.js";
 
 const maxLinks = 255; // more than any system follows in one path
 
-/** Maps each string or file of a patch that goes through a link to its real path, and "." to the scope's if that does. */
+/** Maps each string, patched file or command word that goes through a link to its real path, and "." to the scope's if that does. */
 export function linksOf(args: Json, scope = ""): Record<string, string> {
   const folder = follow(resolve(sep), isAbsolute(scope) ? scope : cwd() + sep + scope);
   const found = new Map(folder.linked && isAbsolute(scope) ? [[".", folder.path]] : []);
-  for (const text of new Set(strings(args))) {
+  for (const text of new Set([...strings(args), ...commandWords(args)])) {
     const home = text === "~" || text.startsWith("~/");
     const url = /^file:(?:\/\/[^/]*)?(\/[^?#]*)/i.exec(text)?.[1];
     const { path, linked } = follow(folder.path, home ? homedir() + text.slice(1) : url ? unescape(url) : text);
@@ -34,6 +34,18 @@ function cwd(): string {
 function* strings(data: Json): Generator<string> {
   if (typeof data === "string") yield* [data, ...patchFiles(data)];
   else if (Array.isArray(data) || isObject(data)) for (const item of Object.values(data)) yield* strings(item);
+}
+
+const piece = /[^\s;&|<>()='"\\]+|\\(.)|'([^']*)'|"([^"]*)"/g;
+const word = new RegExp(`(?:${piece.source})+`, "g");
+
+function* commandWords(args: Json): Generator<string> {
+  for (const [name, line] of isObject(args) ? Object.entries(args) : []) {
+    if (name.toLowerCase() !== "command" || typeof line !== "string") continue;
+    for (const [text] of line.matchAll(word)) {
+      yield text.replace(piece, (plain, escaped?: string, single?: string, double?: string) => escaped ?? single ?? double ?? plain);
+    }
+  }
 }
 
 /** Not realpath, which fails for a file that is yet to be made. */

@@ -215,6 +215,15 @@ test("rules see where a link leads", async (t) => {
   for (const input of [{ path: "x" }, { into: "x" }]) assert.match(await save(input, `${work}/link`), /^denied by policy/);
 });
 
+test("a command asks if one of its words is a link to a guarded file", async (t) => {
+  const s = await serve(t);
+  const scope = linked(s);
+  for (const [command, told] of [["ls -l x", /^saved/], ["cat<li'nk'/x;ls", /^denied by a/], ['cat "rules"', /^denied by a/]]) {
+    const save = sayso.tool("safe_save", () => "saved", { gate: s.gate(s.deny), options: () => ({ scope, conversation: command }) });
+    assert.match(await save({ command }), told, command);
+  }
+});
+
 test("rules see where the files of a patch lead", async (t) => {
   const s = await serve(t);
   const scope = linked(s);

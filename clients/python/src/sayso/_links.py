@@ -10,13 +10,15 @@ from ._patch import patch_files
 
 _MAX_LINKS = 255  # more than any system follows in one path
 _FILE_URL = re.compile(r"file:(?://[^/]*)?(/[^?#]*)", re.IGNORECASE)
+_PIECE = re.compile(r"""[^\s;&|<>()='"\\]+|\\(.)|'([^']*)'|"([^"]*)\"""")
+_WORD = re.compile(f"(?:{_PIECE.pattern})+")
 
 
 def links_of(args: Any, scope: str) -> dict[str, str]:
-    """Map each string or file of a patch that goes through a link to its real path, and "." to the scope's."""
+    """Map each string, patched file or command word that goes through a link to its real path, and "." too."""
     folder, moved = _follow(os.path.abspath(os.sep), os.path.join(_cwd(scope), scope))
     found = {".": folder} if moved and os.path.isabs(scope) else {}
-    for text in set(_strings(args)):
+    for text in {*_strings(args), *_command_words(args)}:
         path = os.path.expanduser(text) if text == "~" or text.startswith("~/") else text
         home = path != text
         if url := _FILE_URL.match(text):
@@ -41,6 +43,13 @@ def _strings(data: Any) -> Iterator[str]:
     elif isinstance(data, list | dict):
         for item in data.values() if isinstance(data, dict) else data:
             yield from _strings(item)
+
+
+def _command_words(args: dict[str, Any]) -> Iterator[str]:
+    for name, line in args.items():
+        if name.lower() == "command" and isinstance(line, str):
+            for word in _WORD.finditer(line):
+                yield _PIECE.sub(lambda piece: piece[piece.lastindex or 0], word[0])
 
 
 def _follow(folder: str, path: str) -> tuple[str, bool]:
