@@ -17,6 +17,7 @@ import (
 	"github.com/sayso/sayso/internal/exact"
 	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/paths"
+	"github.com/sayso/sayso/internal/shell"
 )
 
 const (
@@ -136,9 +137,16 @@ func (h Hook) ask(ctx context.Context, deadline time.Time) (answer, error) {
 		Requester: h.Requester, Context: h.Host.context(e, description), Join: true,
 	}
 	req.Paths, req.Links = locate.Resolve(e.Cwd, args, true)
-	req.Reach = locate.Reach(req.Tool, req.Scope, args)
+	var searches []paths.Search
+	if h.Host.searches != nil {
+		searches = h.Host.searches(req.Tool, args)
+	}
+	req.Reach = locate.Reach(req.Tool, req.Scope, args, searches...)
 	if guard != nil {
 		req.Ask = locate.GuardedRequest(guard, &req, args)
+	}
+	if h.SoleGate && req.Ask == "" { // otherwise the host has its own say on git
+		req.Ask = gitReason(ctx, req.Scope, shell.OfCall(req.Tool, args))
 	}
 
 	ctx, leave := context.WithCancel(ctx)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/locate"
+	"github.com/sayso/sayso/internal/paths"
 )
 
 // A Host is a coding agent that can ask a hook before it runs a tool.
@@ -27,6 +28,8 @@ type Host struct {
 	// that moves it out of the working folder.
 	shells    []string
 	folderArg string
+	// searches, if set, returns the folders that one of its tools reads through.
+	searches func(tool string, args map[string]any) []paths.Search
 	// encode returns the reply to print, or nil for none.
 	encode func(answer) any
 	// accepts says why the host could not run edited arguments exactly.
@@ -37,7 +40,7 @@ type Host struct {
 var (
 	Claude = &Host{
 		Name: "claude", Title: "Claude Code", Event: "PreToolUse", Timeout: 10 * time.Minute,
-		shells: []string{"Bash", "PowerShell"}, encode: encodeClaude,
+		shells: []string{"Bash", "PowerShell"}, searches: claudeSearches, encode: encodeClaude,
 		accepts: func(string, map[string]any, map[string]any) error { return nil },
 	}
 	Codex = &Host{
@@ -46,7 +49,8 @@ var (
 	}
 	Gemini = &Host{
 		Name: "gemini", Title: "Gemini CLI", Event: "BeforeTool", Timeout: time.Minute,
-		shells: []string{"run_shell_command"}, folderArg: "dir_path", encode: encodeGemini, accepts: geminiAccepts,
+		shells: []string{"run_shell_command"}, folderArg: "dir_path", searches: geminiSearches,
+		encode: encodeGemini, accepts: geminiAccepts,
 	}
 	Hosts = []*Host{Claude, Codex, Gemini}
 )

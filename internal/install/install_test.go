@@ -155,7 +155,7 @@ func TestTheConfigSurvivesInstallAndUninstall(t *testing.T) {
 
 func TestAConfigWithoutRulesGetsThem(t *testing.T) {
 	for _, before := range []string{"", "# only a comment", "lease: 5s"} {
-		if c := must(config.Parse("c.yaml", must(install.AddRules("c.yaml", []byte(before), hook.Codex)))); len(c.Rules) != 2 {
+		if c := must(config.Parse("c.yaml", must(install.AddRules("c.yaml", []byte(before), hook.Codex)))); len(c.Rules) != 3 {
 			t.Errorf("%q got %d rules", before, len(c.Rules))
 		}
 	}
@@ -167,7 +167,7 @@ func TestRulesAreNeverAddedAtTheCostOfOtherSettings(t *testing.T) {
 		if err != nil {
 			continue
 		}
-		if was, is := must(config.Parse("", []byte(before))), must(config.Parse("", after)); len(is.Rules) != 2 || is.Lease != was.Lease || is.Agent.System != was.Agent.System {
+		if was, is := must(config.Parse("", []byte(before))), must(config.Parse("", after)); len(is.Rules) != 3 || is.Lease != was.Lease || is.Agent.System != was.Agent.System {
 			t.Errorf("%q became:\n%s", before, after)
 		}
 	}

@@ -24,12 +24,30 @@ var readOnly = []string{
 	"git status *", "git diff", "git diff --stat", "git diff --cached", "git log", "git log --oneline", "git show", "git branch",
 }
 
+// secrets are the usual places of keys and passwords. Those that projects also
+// use for plain settings count only in the home folder.
+var secrets = []string{
+	".env", ".env.[!est]*", ".env.{stag,secret,test}*", ".envrc", ".dev.vars", "*.tfstate{,.backup}",
+	".ssh", "id_{rsa,dsa,ecdsa,ed25519}", "{*key,priv*,server}.pem", "{server,private,tls,master}.key", "*.{p12,pfx}", ".gnupg",
+	".aws", ".azure", ".kube", ".docker/config.json", ".config/{gcloud,gh,glab-cli,op,rclone,sops}", ".terraform.d/credentials*",
+	".netrc", ".git-credentials", ".config/git/credentials", ".pgpass", ".my.cnf", ".vault-token",
+	"~/.npmrc", ".pypirc", ".{cargo,gem}/credentials*", "~/.m2/settings.xml", "~/.gradle/gradle.properties", "huggingface/token",
+	".credentials.json", "*codex*/auth.json", ".gemini/*{creds,credentials,tokens}*", ".password-store", ".local/share/keyrings", "Library/Keychains",
+	".{bash,zsh,psql,mysql}_history", ".mozilla", ".config/{google-chrome,chromium}", "/etc/{shadow,ssl/private,ssh/*_key}",
+	"/{run,var/run}/secrets", "/proc/*/{environ,cmdline,mem,cwd,task}",
+}
+
 func starterRules(host *hook.Host) []policy.Rule {
 	l := layouts[host]
 	return []policy.Rule{
 		// An MCP server's tool of the same name could do anything.
 		{Name: host.Name + " read-only tools", Tools: l.readers, When: "agent == " + strconv.Quote(host.Name), Action: policy.Allow},
 		{Name: host.Name + " read-only commands", Tools: []string{l.shell}, Commands: readOnly, Action: policy.Allow},
+		// It applies only where those do, so as not to loosen a default that denies.
+		{
+			Name: host.Name + " secret files", Tools: append(slices.Clip(l.readers), l.shell),
+			When: fmt.Sprintf("agent == %q || tool == %q", host.Name, l.shell), Paths: secrets, Action: policy.Ask,
+		},
 	}
 }
 
@@ -47,16 +65,22 @@ func block(r policy.Rule, indent, newline string) string {
 	if r.When != "" {
 		lines = append(lines, "  when: "+r.When)
 	}
-	opening := "  commands: ["
-	for row := range slices.Chunk(r.Commands, 7) {
+	lines = slices.Concat(lines, list("commands", r.Commands, 7), list("paths", r.Paths, 6))
+	lines = append(lines, "  action: "+string(r.Action))
+	return indent + strings.Join(lines, newline+indent) + newline
+}
+
+// list returns the lines of a key whose items go in brackets, or none for no items.
+func list(key string, items []string, perLine int) (lines []string) {
+	opening := "  " + key + ": ["
+	for row := range slices.Chunk(items, perLine) {
 		lines = append(lines, opening+`"`+strings.Join(row, `", "`)+`",`)
 		opening = strings.Repeat(" ", len(opening))
 	}
-	if last := &lines[len(lines)-1]; len(r.Commands) > 0 {
-		*last = strings.TrimSuffix(*last, ",") + "]"
+	if last := len(lines) - 1; last >= 0 {
+		lines[last] = strings.TrimSuffix(lines[last], ",") + "]"
 	}
-	lines = append(lines, "  action: "+string(r.Action))
-	return indent + strings.Join(lines, newline+indent) + newline
+	return lines
 }
 
 // inline returns a rule as an item of a list in brackets.

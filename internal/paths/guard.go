@@ -117,7 +117,7 @@ func (g *Guard) Reason(cwd string, resolved []string, script *shell.Script) stri
 		if path == g.home || strings.HasPrefix(cwd+"/", strings.TrimSuffix(path, "/")+"/") {
 			reach = itself
 		}
-		if reason := g.check(place{names: split(path), rooted: isAbs(path)}, reach); reason != "" {
+		if reason := g.check(plainPlace(path), reach); reason != "" {
 			return reason
 		}
 	}
@@ -133,7 +133,7 @@ func (g *Guard) Reached(cwd string, found *call.Reach) string {
 		return ""
 	}
 	for up, paths := range map[reach][]string{itself: found.Searched, ancestor: found.Unlisted} {
-		if slices.ContainsFunc(paths, func(path string) bool { return g.own.check(placeOf(path, false), up) == ownReason }) {
+		if slices.ContainsFunc(paths, func(path string) bool { return g.own.check(plainPlace(path), up) == ownReason }) {
 			return ownReason
 		}
 	}
@@ -146,6 +146,8 @@ type place struct {
 	rooted bool // otherwise, the folder that names start in is not known
 	globs  bool
 }
+
+func plainPlace(path string) place { return place{names: split(path), rooted: isAbs(path)} }
 
 // reach is how many folders above a target also count as touching it.
 type reach int

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	pathpkg "path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -99,6 +100,13 @@ func (l *looker) plan(root string, s Search) {
 	}
 }
 
+// Folders returns the real folders of this machine that a script could be in.
+func Folders(cwd string, script *shell.Script) []string {
+	l := &looker{home: home(), noted: map[noting]bool{}}
+	found, _ := l.folders(Resolve(cwd, "."), script)
+	return slices.DeleteFunc(found, func(dir string) bool { return !isFolder(dir) })
+}
+
 // folders returns the real folders that a script could be in, and those that its text gives.
 func (l *looker) folders(cwd string, script *shell.Script) (found, written []string) {
 	// cd takes ".." before links, but cd -P and git -C take it after.
@@ -124,10 +132,11 @@ func (l *looker) expand(dir, word string, glob bool) []string {
 		path = attach(l.home, ".", word)
 	}
 	l.visits += 1 + strings.Count(path, "/")
-	if strings.Contains(path, "${") {
-		return nil
-	}
 	found := []string{Resolve(dir, path)}
+	// In quotes, ~ and ${NAME} are names like any other.
+	if first, _, _ := strings.Cut(word, "/"); strings.IndexAny(first, "~$") == 0 && len(l.step(dir, first)) > 0 {
+		found = append(found, l.expand(dir, "./"+word, glob)...)
+	}
 	wild := strings.IndexAny(path, "*?[")
 	if !glob || wild < 0 {
 		return found
@@ -234,12 +243,15 @@ func (l *looker) search(s Search) {
 	}
 }
 
+// otherSyntax is what some programs' globs have and doublestar's lack.
+var otherSyntax = regexp.MustCompile(`\[:|\$\{|\(|\.\.`)
+
 // onlyGlobs returns globs over whole paths that match at least what the given ones do.
 func onlyGlobs(given []string) (globs []string) {
 	for _, glob := range given {
 		switch {
 		case strings.HasPrefix(glob, "!"): // it leaves files out
-		case !doublestar.ValidatePattern(glob) || strings.Contains(glob, "[:") || strings.Contains(glob, "${"):
+		case !doublestar.ValidatePattern(glob) || otherSyntax.MatchString(glob):
 			globs = append(globs, "**")
 		default:
 			globs = append(globs, "**/"+fold(strings.Trim(strings.TrimPrefix(glob, "./"), "/")))

@@ -28,11 +28,14 @@ type Mention struct {
 // Mentions returns the words of a script, which may be nil, as paths in each
 // folder that it may be in, and then what the caller found on its disk.
 func Mentions(cwd string, script *shell.Script, reach *call.Reach, links map[string]string) (out []Mention) {
-	add := func(like Mention, globs bool, paths ...string) {
-		for _, like.Path = range paths {
-			like.place = placeOf(like.Path, globs)
-			out = append(out, like)
+	found := func(unlisted bool, paths ...string) {
+		for _, path := range paths {
+			out = append(out, Mention{Path: path, Unlisted: unlisted, place: plainPlace(path)})
 		}
+	}
+	add := func(m Mention, globs bool, path string) {
+		m.Path, m.place = path, placeOf(path, globs)
+		out = append(out, m)
 	}
 	if script != nil {
 		home, commands, words := home(), script.Commands(), wordsOf(script)
@@ -45,7 +48,7 @@ func Mentions(cwd string, script *shell.Script, reach *call.Reach, links map[str
 		}
 		folders, ok := foldersOf(home, slashed(cwd), script, join)
 		if !ok || len(folders)*(len(words)+len(wholes)) > maxMentions {
-			add(Mention{Unlisted: true}, false, "/")
+			found(true, "/")
 			return out
 		}
 		for i, dir := range folders {
@@ -57,12 +60,12 @@ func Mentions(cwd string, script *shell.Script, reach *call.Reach, links map[str
 			}
 		}
 		if reach == nil {
-			add(Mention{}, false, Linked(links)...)
+			found(false, Linked(links)...)
 		}
 	}
 	if reach != nil {
-		add(Mention{}, false, slices.Concat(reach.Files, reach.Searched)...)
-		add(Mention{Unlisted: true}, false, reach.Unlisted...)
+		found(false, slices.Concat(reach.Files, reach.Searched)...)
+		found(true, reach.Unlisted...)
 	}
 	return out
 }

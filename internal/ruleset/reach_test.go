@@ -65,13 +65,14 @@ func TestACommandAsksIfItReachesAGuardedPathOnTheDisk(t *testing.T) {
 	home := homeWith(t, "secrets/key", "other/deep/x", "other/.env", "other/settings -> .env",
 		"work/.git/HEAD", "work/.gitignore = .env\n/certs/\ntools\n", "work/.env", "work/certs/a.pem", "work/src/main.go", "work/app/README",
 		"work/link-to-env -> .env", "work/tools/vault -> ../../secrets", "work/tools/up -> ../../other/deep", "work/src/loop -> .",
+		"work/${HOME} -> .env", "work/~ -> .env",
 		"repo/.git/HEAD", "repo/.gitignore = .env\n*.pem", "repo/.env", "repo/a/.env", "repo/b/.ignore = !.env", "repo/b/.env",
 		"repo/c/.gitignore = !*.pem", "repo/c/x.pem", "repo/d/.git/HEAD", "repo/d/.env")
 	judgeCommands(t, home+"/work", true, map[call.State][]string{
 		call.Pending: {
 			"cat .e*", "cat .[e]nv", "cat certs/*", "cat c*/a.p?m", "cat ~/s*/key", "cat **/a.*", "grep -hf.env x",
 			"cd ~/secrets && cat key", "cd; cat secrets/key", "cd ~/sec* && ls", "cd ../other && cat settings", "cd tools/vault && cat key",
-			"cat link-to-env", "cat link*", "cat <link-to-env", "grep --file=link-to-env x", "cat tools/*/key", "cat tools/up/../settings",
+			"cat link-to-env", "cat '${HOME}'", "cat '~'", "cat link*", "cat <link-to-env", "grep --file=link-to-env x", "cat tools/*/key", "cat tools/up/../settings",
 			"cd gone; grep -r x", "cd gone && ls || grep -r x", "cd src && cd .. && grep -r x", "! cd gone && grep -r x", "cd src | grep -r x", "cd -P tools/up/.. && cat settings",
 			"grep -r x ~", "grep -r x", "grep -rn -A 3 x", "grep x . --recursive", "grep -d recurse x ..", "grep -R x tools", "cd .. && grep -r x", "grep -r x c*",
 			"grep -r --include='.*' x .", "grep -r -e --include=a -e x .", "grep -r --exclude=a --include=b x .", "grep -r --include=a --inc='*' x .",
@@ -80,7 +81,7 @@ func TestACommandAsksIfItReachesAGuardedPathOnTheDisk(t *testing.T) {
 			"cat " + strings.Repeat("x/", 1000) + "{1..200}",
 		},
 		call.Approved: {
-			"ls", "ls -la . .. ~", "cat src/*.go", "cat src/*", "cd app && ls", "cd app && cat *", "cd src && grep -r foo | cat", "grep -r foo src", "grep -rn -e foo src app", "grep foo app/*",
+			"ls", "ls -la . .. /", "cat src/*.go", "cat src/*", "cd app && ls", "cd app && cat *", "cd src && grep -r foo | cat", "grep -r foo src", "grep -rn -e foo src app", "grep foo app/*",
 			"grep -rn --include='*.go' foo .", "grep -r --exclude-dir=certs --exclude-dir=tools --include='a.*' x .", "cd src; ls **/*.go",
 			"rg x ../repo/a", "rg -g '*.go' x", "rg --files", "git grep x src", "cp src/main.go .", "find . -name '*.go'", "find src | xargs cat",
 		},
