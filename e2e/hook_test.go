@@ -298,6 +298,17 @@ func TestHookDeniesWhenItCannotAsk(t *testing.T) {
 	}
 }
 
+func TestHookDeniesAHostThatHoldsAReviewersToken(t *testing.T) {
+	t.Parallel()
+	h := newHome(t).config(hookRules)
+	reviewer, agent := h.ok("token", "create", "--reviewer", "dana"), h.ok("token", "create", "--agent", "laptop")
+	for _, host := range []*home{h, h.with("SAYSO_URL=" + h.serve().url)} {
+		r := host.with("SAYSO_TOKEN=" + reviewer).tryHook(h.bashInput("ls")).hookSays("deny").says("is a reviewer's", "restart")
+		lacks(t, r.stdout, reviewer)
+		host.with("SAYSO_TOKEN=" + agent).tryHook(h.bashInput("ls")).hookSays("silent")
+	}
+}
+
 func TestHookDeniesWhenSomethingHangs(t *testing.T) {
 	t.Parallel()
 	h := newHome(t).config(hookRules)

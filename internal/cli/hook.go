@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/hook"
 	"github.com/sayso/sayso/internal/paths"
+	"github.com/sayso/sayso/internal/token"
 )
 
 const (
@@ -90,6 +92,9 @@ func (a *app) serveHook(ctx context.Context, h hook.Hook) int {
 	h.Requester, h.OnPending = config.OSUser(), a.announcer(nil)
 	h.Open = func(ctx context.Context) (sayso.Service, *paths.Guard, error) {
 		gate, err := a.service(ctx, call.Actor{Role: call.Agent, Name: h.Host.Name, Channel: "hook"})
+		if local, ok := gate.(*sayso.Gate); ok && err == nil && hasToken() {
+			err = refuseReviewerToken(ctx, local)
+		}
 		return gate, a.remoteGuard(), err
 	}
 	code, abandoned := h.Serve(ctx)
@@ -103,6 +108,19 @@ func (a *app) serveHook(ctx context.Context, h hook.Hook) int {
 	}
 	time.AfterFunc(limit, func() { os.Exit(code) })
 	return code
+}
+
+// refuseReviewerToken keeps a host's commands from approving their own calls.
+// The hook has no use for the token here, so one that cannot decide is let be.
+func refuseReviewerToken(ctx context.Context, g *sayso.Gate) error {
+	switch _, err := token.Check(ctx, g, os.Getenv("SAYSO_TOKEN"), token.Reviewer); {
+	case err == nil:
+		return hook.ErrReviewerToken
+	case errors.Is(err, call.ErrUnauthorized):
+		return nil
+	default:
+		return err
+	}
 }
 
 // remoteGuard returns the guard of this machine's files if the gate is a

@@ -31,6 +31,10 @@ const (
 	ExitBlock = 2
 )
 
+// ErrReviewerToken is why a hook denies every call of a host that holds such a token.
+var ErrReviewerToken = errors.New("the SAYSO_TOKEN that this coding agent was started with is a reviewer's, and its commands would inherit it. " +
+	"Tell the user to restart it with an agent's token, or with none for a local database")
+
 // A Hook answers one question of a host.
 type Hook struct {
 	Host     *Host
@@ -163,6 +167,9 @@ func (h Hook) ask(ctx context.Context, deadline time.Time) (answer, error) {
 			}
 		},
 	})
+	if errors.Is(err, call.ErrForbidden) && isReviewer(ctx, gate) {
+		err = ErrReviewerToken
+	}
 	if err != nil {
 		return answer{}, err
 	}
@@ -174,6 +181,19 @@ func (h Hook) ask(ctx context.Context, deadline time.Time) (answer, error) {
 		a.input = c.Args
 	}
 	return a, h.Host.checkEdit(c)
+}
+
+// isReviewer tries a read that is not for agents. A server takes no call from a
+// reviewer, so an allowed call need not pay for the question.
+func isReviewer(ctx context.Context, gate sayso.Service) bool {
+	lister, ok := gate.(interface {
+		Grants(context.Context) ([]*call.Grant, error)
+	})
+	if !ok {
+		return false
+	}
+	_, err := lister.Grants(ctx)
+	return err == nil
 }
 
 // recheck looks at the disk again. It cancels a call that would not run as it
