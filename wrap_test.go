@@ -178,4 +178,34 @@ func TestPathsAreJudgedWhereTheyLead(t *testing.T) {
 	write("l", "path", "tmp/x").is(call.Pending, "only the tool knows")
 	write("m", "path", "tmp/link/x").is(call.Denied)
 	write("n", "path", filepath.Join(root, "tmp", "x")).is(call.Succeeded)
+	t.Chdir("prod")
+	write("o", "destination", "new").is(call.Denied)
+}
+
+func TestARetryFromAnotherFolderIsDeniedOnlyIfItNamesFiles(t *testing.T) {
+	g := node{t: t, location: testkit.SQLite(t), clock: new(testkit.Clock)}.another()
+	move := sayso.Wrap(g.Gate, "move", func(context.Context, map[string]string) (int, error) { return 0, nil })
+	here, there := t.TempDir(), t.TempDir()
+	g.check(os.WriteFile(filepath.Join(here, "a.txt"), nil, 0o600))
+	for key, c := range map[string]struct {
+		args       map[string]string
+		made, from string
+		want       error
+	}{
+		"accounts":        {args: map[string]string{"source": "checking", "destination": "savings"}, from: there},
+		"a file":          {args: map[string]string{"source": "a.txt", "destination": "b.txt"}, from: there, want: sayso.ErrDenied},
+		"a new file":      {args: map[string]string{"path": "c.txt"}, from: there, want: sayso.ErrDenied},
+		"made since then": {args: map[string]string{"destination": "d.txt"}, made: "d.txt", from: here},
+	} {
+		t.Chdir(here)
+		_, err := move(noWait(t, key), c.args)
+		g.got(nil, err).fails(sayso.ErrPending)
+		g.by("ann").approve(g.list(call.Filter{State: call.Pending})[0]).is(call.Approved)
+		if t.Chdir(c.from); c.made != "" {
+			g.check(os.WriteFile(c.made, nil, 0o600))
+		}
+		if _, err := move(noWait(t, key), c.args); !errors.Is(err, c.want) {
+			t.Errorf("%s: got %v; want %v", key, err, c.want)
+		}
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/life"
 	"github.com/sayso/sayso/internal/locate"
+	"github.com/sayso/sayso/internal/paths"
 	"github.com/sayso/sayso/internal/ruleset"
 )
 
@@ -92,19 +93,20 @@ func recheck(rules *ruleset.Set, c *call.Call, claim call.Claim) life.Verdict {
 		in.Paths = claim.Paths
 	}
 	verdict := rules.Judge(in).Verdict
-	if verdict.State != call.Denied && moved(shown, claim.Paths) {
+	if verdict.State != call.Denied && moved(claim.Links["."], shown, claim.Paths) {
 		return life.Verdict{State: call.Denied, Cause: call.ByChange, Reason: "a path leads to another file than when the call was shown"}
 	}
 	return verdict
 }
 
 // moved reports whether a claim names a file that the reviewers were not shown.
-func moved(shown, now []string) bool {
+// A path that was left relative is taken in the claim's folder, if it gives one.
+func moved(folder string, shown, now []string) bool {
 	known := make(map[string]bool, len(shown))
 	for _, path := range shown {
-		known[path] = true
+		known[paths.Lexical(folder, path)] = true
 	}
-	return len(shown) > 0 && slices.ContainsFunc(now, func(path string) bool { return !known[path] })
+	return len(shown) > 0 && slices.ContainsFunc(now, func(path string) bool { return !known[paths.Lexical(folder, path)] })
 }
 
 func inputOf(c *call.Call) ruleset.Input {

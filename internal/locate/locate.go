@@ -4,7 +4,10 @@ package locate
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
+	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -42,10 +45,15 @@ func Resolve(cwd string, args map[string]any, withLinks bool) (resolved []string
 // ResolveFor is Resolve for a call whose scope is not its working folder, so
 // that the gate cannot tell where a relative path leads.
 func ResolveFor(scope, cwd string, args map[string]any, withLinks bool) (resolved []string, links map[string]string) {
-	named := map[string]bool{}
+	named, certain := map[string]bool{}, paths.Certain(args)
 	for _, name := range paths.Named(args, nil) {
 		named[name] = true
-		resolved = append(resolved, cmp.Or(follow(cwd, name), noFile))
+		target := cmp.Or(follow(cwd, name), noFile)
+		// What may be no file is not tied to a folder that the caller never chose.
+		if target != noFile && !certain[name] && !filepath.IsAbs(scope) && absent(cwd, name) {
+			target = paths.Lexical("", name)
+		}
+		resolved = append(resolved, target)
 	}
 	links = map[string]string{}
 	if len(resolved) > 0 && !filepath.IsAbs(scope) {
@@ -104,6 +112,16 @@ func follow(cwd, name string) string {
 	return ""
 }
 
+// absent reports whether a name is relative, and not even its first part is in cwd.
+func absent(cwd, name string) bool {
+	if !paths.Relative(name) || strings.HasPrefix(name, "~") || strings.Contains(name, "..") {
+		return false
+	}
+	first, _, _ := strings.Cut(paths.Lexical("", name), "/")
+	_, err := os.Lstat(filepath.Join(paths.Resolve(cwd, "."), first))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 // Guarded returns why a call must ask whatever the rules allow, or "".
 func Guarded(guard *paths.Guard, toolName, cwd string, args map[string]any, resolved []string) string {
 	files := slices.Clone(resolved)
@@ -117,14 +135,17 @@ func Guarded(guard *paths.Guard, toolName, cwd string, args map[string]any, reso
 	return guard.Reason(cwd, files, script)
 }
 
-// GuardedRequest is Guarded for a request whose scope is its working folder,
-// and takes in what its caller found behind a command.
+// GuardedRequest is Guarded for a request. It also takes in what its caller found behind a command.
 func GuardedRequest(guard *paths.Guard, req *call.Request, args map[string]any) string {
 	reach := req.Reach
 	if reach == nil && len(req.Links) > 0 && shell.OfCall(req.Tool, args) != nil {
 		reach = &call.Reach{Files: paths.Linked(req.Links)}
 	}
-	return cmp.Or(Guarded(guard, req.Tool, req.Scope, args, req.Paths), guard.Reached(req.Scope, reach))
+	resolved := make([]string, len(req.Paths))
+	for i, path := range req.Paths {
+		resolved[i] = paths.Lexical(req.Links["."], path) // it may have been left relative
+	}
+	return cmp.Or(Guarded(guard, req.Tool, req.Scope, args, resolved), guard.Reached(req.Scope, reach))
 }
 
 // Reach looks on this machine for the Reach of a request. It is nil for a call

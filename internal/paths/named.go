@@ -19,6 +19,10 @@ var ArgNames = []string{
 
 var (
 	usualNames = foldNames(ArgNames)
+	// plainNames leave out those that are as often an account, a queue or a city.
+	plainNames = foldNames(slices.DeleteFunc(slices.Clone(ArgNames), func(name string) bool {
+		return slices.Contains([]string{"source", "src", "destination", "dest", "dst"}, name)
+	}))
 	patchNames = foldNames([]string{"command", "patch", "input", "diff"})
 	separators = strings.NewReplacer("_", "", "-", "")
 )
@@ -37,14 +41,21 @@ func foldNames(names []string) map[string]bool {
 // once: the strings under ArgNames and extra at any depth, and the files of a
 // patch in command, patch, input or diff.
 func Named(args map[string]any, extra []string) []string {
-	f := finder{extra: foldNames(extra), seen: map[string]bool{}}
+	f := finder{usual: usualNames, extra: foldNames(extra), seen: map[string]bool{}}
 	f.walk("", args)
 	return f.found
 }
 
+// Certain returns those of the Named paths whose argument's name says that they are files.
+func Certain(args map[string]any) map[string]bool {
+	f := finder{usual: plainNames, seen: map[string]bool{}}
+	f.walk("", args)
+	return f.seen
+}
+
 type finder struct {
-	extra, seen map[string]bool
-	found       []string
+	usual, extra, seen map[string]bool
+	found              []string
 }
 
 func (f *finder) add(path string) {
@@ -69,7 +80,7 @@ func (f *finder) walk(name string, value any) {
 			f.walk(name, item)
 		}
 	case string:
-		if usualNames[name] || f.extra[name] {
+		if f.usual[name] || f.extra[name] {
 			f.add(v)
 		}
 		if patchNames[name] {
