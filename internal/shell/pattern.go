@@ -91,7 +91,8 @@ func compile(pattern string) (*Pattern, error) {
 
 // AllowedBy reports whether the script runs something, and only commands that
 // match one of the patterns word for word. A command that another launches
-// needs a pattern too, unless the launcher's pattern spells it out.
+// needs a pattern too, unless the launcher's pattern spells it out. So
+// must the pattern spell out a well-known option that launches one.
 func (s *Script) AllowedBy(patterns []*Pattern) bool {
 	if s.opaque || s.barred || len(s.top) == 0 {
 		return false
@@ -112,7 +113,7 @@ func (c *command) allowedBy(patterns []*Pattern, spelled int) bool {
 			allowed, spelled = true, max(spelled, len(p.words))
 		}
 	}
-	if !allowed {
+	if !allowed || spelled > 0 && c.launchesFrom(spelled) { // a bare * covers everything
 		return false
 	}
 	for _, in := range c.inner {

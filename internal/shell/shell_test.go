@@ -82,6 +82,14 @@ var allowing = map[string]table{
 			"bash wipe.sh", "bash --rcfile x -ic ls", "bash <<<ls", "sudo -s", "sudo -e ls", "sudo env timeout 5 rm x", "timeout ls rm",
 			`find . -exec ls {} + -exec rm {} +`, `find . -exec {} \;`, "find *", "eval 'ls;' rm x", "command rm x", "uv run rm x", "uv run --with ls rm x"},
 	},
+	"a final star does not cover an option that launches": {
+		"go test *, go vet -vettool ./lint *, git *, rg *, tar *, sudo rsync *, xargs *",
+		[]string{"go test -v -run X ./...", "go test -run exec -ldflags '-s -w'", "go vet -vettool ./lint ./...", "git fetch -u --prune", "git -C x switch -c new",
+			"git commit -m rebase -x", "git rebase -Xours main", "git add *", "rg --pretty --pre-glob a x *.go", "tar czf I.tgz F", "tar -xf/tmp/File.tar", "sudo rsync -av --exclude a b c"},
+		[]string{"go test -exec ./x", "go test ./... --toolexec=./x", "go test -ldflags=-extld=./x", "go test -exe? ./x", "go vet -vettool ./lint -vettool ./x",
+			"git fetch --upload-pack=./x .", "git -C x fetch --upl ./x", "git -c core.pager=./x log", "git rebase -ix ./x", "git bisect run ./x", "git bisec? run ./x",
+			"rg --pre ./x y", "rg --p*=./x y", "xargs rg y", "tar xf a --to-command=./x", "tar xIf ./x a", "sudo rsync -ae ./x a b:"},
+	},
 	"a pattern may spell out the inner command": {
 		"sudo systemctl status *, bash -c 'make all', bash test.sh *, sudo env *, env ls, uv run pytest *, xargs grep *",
 		[]string{"sudo systemctl status web", "bash -c 'make all'", "bash test.sh -v", "env ls", "uv run pytest -k rm", "xargs grep x"},
