@@ -52,6 +52,8 @@ func TestSubmissionHasEveryFieldOfARequest(t *testing.T) {
 			value.SetBool(true)
 		case reflect.Map:
 			value.Set(reflect.MakeMap(field.Type))
+		case reflect.Pointer:
+			value.Set(reflect.New(field.Type.Elem()))
 		default:
 			value.Set(reflect.MakeSlice(field.Type, 1, 1))
 		}
