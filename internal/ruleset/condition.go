@@ -26,6 +26,7 @@ var conditionEnv = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Variable("requester", cel.StringType),
 		cel.Variable("scope", cel.StringType),
 		cel.OptionalTypes(),
+		cel.EnableErrorOnBadPresenceTest(true),
 		cel.CrossTypeNumericComparisons(true),
 		cel.ASTValidators(cel.ValidateRegexLiterals()),
 		ext.Strings(),
@@ -77,12 +78,20 @@ func (a unrounded) NativeToValue(value any) ref.Val {
 			values[i] = a.NativeToValue(child)
 		}
 		return types.NewRefValList(a, values)
+	case nil:
+		return null{types.NullValue}
 	case json.Number:
 		return number(string(value))
 	default:
 		return types.DefaultTypeAdapter.NativeToValue(value)
 	}
 }
+
+// null has no fields, so has() and .? find none. In text or a number they fail.
+type null struct{ types.Null }
+
+func (null) IsSet(ref.Val) ref.Val { return types.False }
+func (null) Get(ref.Val) ref.Val   { return types.NewErr("null has no fields") }
 
 // number gives an error value for a number that CEL could only approximate, so
 // that a condition which looks at it fails safe.

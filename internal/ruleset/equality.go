@@ -1,6 +1,7 @@
 package ruleset
 
 import (
+	"regexp"
 	"slices"
 
 	"cel.dev/cel-go/common/operators"
@@ -19,7 +20,8 @@ func strictEquality(step interpreter.InterpretableV2) (interpreter.Interpretable
 	}
 	return interpreter.NewCall(c.ID(), c.Function(), c.OverloadID(), c.Args(), func(values ...ref.Val) ref.Val {
 		if c.Function() == operators.In {
-			return within(values[0], values[1])
+			_, literal := c.Args()[1].(interpreter.InterpretableConstructor)
+			return within(values[0], values[1], literal)
 		}
 		result := equal(values[0], values[1])
 		if same, ok := result.(types.Bool); ok && c.Function() == operators.NotEquals {
@@ -30,13 +32,49 @@ func strictEquality(step interpreter.InterpretableV2) (interpreter.Interpretable
 }
 
 func equal(a, b ref.Val) ref.Val {
-	if types.IsError(b) { // a number in a list; see [number]
-		return b
+	for _, v := range []ref.Val{a, b} {
+		if types.IsError(v) { // a number inside a list or map; see [number]
+			return v
+		}
 	}
-	if kind(a) != kind(b) && a != types.NullValue && b != types.NullValue {
+	if a.Type() == types.NullType || b.Type() == types.NullType {
+		return types.Bool(a.Type() == b.Type())
+	}
+	if kind(a) != kind(b) {
+		if wordAndNumber(a, b) || wordAndNumber(b, a) {
+			return types.False
+		}
 		return types.NewErr("it compares a %s with a %s", kind(a), kind(b))
 	}
+	switch a := a.(type) {
+	case *types.Optional:
+		if b := b.(*types.Optional); a.HasValue() && b.HasValue() {
+			return equal(a.GetValue(), b.GetValue())
+		}
+	case traits.Lister:
+		if b := b.(traits.Lister); a.Size() == b.Size() {
+			others := b.Iterator()
+			return until(types.False, a, func(item ref.Val) ref.Val { return equal(item, others.Next()) })
+		}
+	case traits.Mapper:
+		if b := b.(traits.Mapper); a.Size() == b.Size() {
+			return until(types.False, a, func(key ref.Val) ref.Val {
+				if other, found := b.Find(key); found {
+					return equal(a.Get(key), other)
+				}
+				return types.False
+			})
+		}
+	}
 	return types.Equal(a, b)
+}
+
+var numeric = regexp.MustCompile(`^[\s\pZ+.-]*(\pN|$)`)
+
+// wordAndNumber reports whether a is text that no tool would take for the number b.
+func wordAndNumber(a, b ref.Val) bool {
+	text, ok := a.(types.String)
+	return ok && kind(b) == "number" && !numeric.MatchString(string(text))
 }
 
 func kind(v ref.Val) string {
@@ -47,20 +85,25 @@ func kind(v ref.Val) string {
 	return v.Type().TypeName()
 }
 
-func within(value, container ref.Val) ref.Val {
-	switch container := container.(type) {
-	case traits.Lister:
-		result := ref.Val(types.False)
-		for items := container.Iterator(); items.HasNext() == types.True; {
-			if same := equal(value, items.Next()); same == types.True {
-				return same
-			} else if types.IsError(same) {
-				result = same
-			}
+// until tests items until one gives the answer sought. As with || and &&, that outweighs an error.
+func until(sought types.Bool, items traits.Iterable, test func(ref.Val) ref.Val) ref.Val {
+	result := ref.Val(!sought)
+	for each := items.Iterator(); each.HasNext() == types.True; {
+		if answer := test(each.Next()); answer == sought {
+			return answer
+		} else if types.IsError(answer) {
+			result = answer
 		}
-		return result
-	case traits.Mapper:
-		return container.Contains(value)
 	}
-	return types.NewErr("it looks for a value in a %s", kind(container))
+	return result
+}
+
+// within searches a map only if the condition spells it out. Others have text for keys, and may be huge.
+func within(value, container ref.Val, literal bool) ref.Val {
+	if m, ok := container.(traits.Mapper); ok && !literal && kind(value) == "string" {
+		return m.Contains(value)
+	} else if items, isIterable := container.(traits.Iterable); isIterable && (literal || !ok) {
+		return until(types.True, items, func(item ref.Val) ref.Val { return equal(value, item) })
+	}
+	return types.NewErr("it looks for a %s in a %s", kind(value), kind(container))
 }
