@@ -25,15 +25,14 @@ func (g node) restored() node {
 
 func TestPromise3ARestoredBackupUsesNoYesAgain(t *testing.T) {
 	onBoth(t, ``, func(t *testing.T, g node) {
-		grant := call.Decision{Approved: true, Grant: &call.GrantTerms{Cover: call.CoverTool}}
+		grant := call.Decision{Approved: true, Grant: &call.GrantTerms{Cover: call.CoverTool, AnyConversation: true}}
 		approved := g.by("ann").decide(g.submit("pay", `{"n":1}`).is(call.Pending), grant).is(call.Approved)
 		pending := g.submit("mail", `{}`).is(call.Pending)
 
-		r := g.restored()
+		r, listed, cancelled, old := g.restored(), g.restored(), g.restored(), g.restored()
 		g.restart().claim(approved, "first").is(call.Running)
 
-		r.get(approved).is(call.Approved)
-		r.submit("pay", `{"n":2}`).is(call.Pending)
+		r.submit("pay", `{"n":2}`, elsewhere).is(call.Pending)
 		if grants, err := r.by("ann").Grants(t.Context()); len(grants) > 0 || err != nil {
 			t.Errorf("grants: %+v, %v", grants, err)
 		}
@@ -43,5 +42,13 @@ func TestPromise3ARestoredBackupUsesNoYesAgain(t *testing.T) {
 
 		r.by("ann").approve(pending).is(call.Approved)
 		r.restart().claim(pending, "third").is(call.Running)
+
+		// Nothing may say that it did not run.
+		if unknown := listed.list(call.Filter{State: call.Unknown}); len(unknown) != 1 {
+			t.Errorf("%d calls are listed as unknown", len(unknown))
+		}
+		cancelled.got(cancelled.Cancel(t.Context(), approved.ID, "")).fails(call.ErrConflict, "may have run since")
+		g.clock.Advance(2 * call.ApprovalLife)
+		old.get(approved).is(call.Unknown)
 	})
 }

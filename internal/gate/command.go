@@ -66,9 +66,6 @@ func (tx *Tx) Claim(id string, claim call.Claim) (c *call.Call, refusal, err err
 	start := life.Start{By: tx.who, Claim: claim, Lease: tx.lease}
 	if c, isNew := it.call, it.read.call == nil; c.State == call.Approved && !isNew {
 		start.Recheck = recheck(tx.rules.Load(), c, claim)
-		if start.Restored, err = tx.store.Restored(tx.ctx, id); err != nil {
-			return nil, nil, err
-		}
 	}
 	refusal, err = tx.step(it, start)
 	return it.call, refusal, err

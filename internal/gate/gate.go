@@ -48,8 +48,9 @@ type core struct {
 	// recent holds what this process wrote last, to spare the next step a read.
 	recent *lru.Cache[string, snapshot]
 	// documents holds stored rule sets, definitions and prompts, in compiled form.
-	documents *lru.Cache[string, any]
-	observer  atomic.Pointer[func(*call.Call, call.Event)]
+	documents     *lru.Cache[string, any]
+	sweptRestored atomic.Bool
+	observer      atomic.Pointer[func(*call.Call, call.Event)]
 }
 
 // Open opens a gate on a SQLite file or a postgres:// URL.

@@ -23,7 +23,7 @@ func (tx *Tx) recall(p *Proposal) (history, error) {
 	now := tx.now.UnixMilli()
 	ids, lapsed, err := tx.store.Marked(tx.ctx, now, names...)
 	if lapsed && err == nil {
-		if err = tx.sweep(tx.ctx, call.Running); err == nil {
+		if err = tx.sweep(tx.ctx, tx.store.Now().UnixMilli(), call.Running); err == nil {
 			ids, _, err = tx.store.Marked(tx.ctx, now, names...)
 		}
 	}

@@ -155,15 +155,22 @@ func (g *Gate) load(ctx context.Context, r store.Record) (*call.Call, error) {
 // Sweep applies every deadline and lease that has passed. Reads and commands do
 // so for the calls that they touch, so it is needed only to act on time.
 func (g *Gate) Sweep(ctx context.Context) error {
-	return g.sweep(ctx, call.Pending, call.Approved, call.Running)
+	if g.store.WasRestored() && !g.sweptRestored.Load() { // lists must find the calls that this makes unknown
+		if err := g.sweep(ctx, store.Forever, call.Approved); err != nil {
+			return err
+		}
+		g.sweptRestored.Store(true)
+	}
+	return g.sweep(ctx, g.store.Now().UnixMilli(), call.Pending, call.Approved, call.Running)
 }
 
-func (g *Gate) sweep(ctx context.Context, states ...call.State) error {
+// sweep loads the calls that are due by a time.
+func (g *Gate) sweep(ctx context.Context, by int64, states ...call.State) error {
 	const atOnce = 64 // they share commits
-	g, now := g.As(call.Actor{Role: call.Admin}), g.store.Now().UnixMilli()
+	g = g.As(call.Actor{Role: call.Admin})
 	for _, state := range states {
 		for from, more := (store.Record{}), true; more; {
-			records, err := g.store.Due(ctx, store.Query{State: string(state), Limit: atOnce}, now, from)
+			records, err := g.store.Due(ctx, store.Query{State: string(state), Limit: atOnce}, by, from)
 			if err != nil {
 				return err
 			}

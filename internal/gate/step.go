@@ -49,6 +49,14 @@ func (tx *Tx) Step(id string, cmd life.Command) (c *call.Call, refusal, err erro
 }
 
 func (tx *Tx) step(it *item, cmd life.Command) (refusal, err error) {
+	if it.call.State == call.Approved {
+		if restored, err := tx.store.Restored(tx.ctx, it.call.ID); err != nil {
+			return nil, err
+		} else if restored {
+			c, events := life.Restore(it.call, tx.now)
+			tx.putCall(it, c, events)
+		}
+	}
 	before := it.call
 	c, events, refusal := life.Step(before, cmd, tx.now)
 	tx.putCall(it, c, events)

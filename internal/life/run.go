@@ -13,8 +13,6 @@ type Start struct {
 	Lease time.Duration
 	// Recheck is the verdict of today's rules; only Denied matters.
 	Recheck Verdict
-	// Restored is set if the approval came back from a backup.
-	Restored bool
 }
 
 func (c Start) run(s *stepper) error {
@@ -26,9 +24,6 @@ func (c Start) run(s *stepper) error {
 	case s.State == call.Released && mine && c.Claim.Release:
 		return nil
 	case s.State != call.Approved:
-		return s.tooLate()
-	case c.Restored:
-		s.emit(call.Actor{}, call.Event{Type: call.EventUnknown, State: call.Unknown, Cause: call.ByRestore})
 		return s.tooLate()
 	case c.Recheck.State == call.Denied:
 		s.refuse(c.Recheck)
@@ -110,4 +105,12 @@ func outcome(ok bool) call.State {
 		return call.Succeeded
 	}
 	return call.Failed
+}
+
+// Restore makes an approved call that came back from a backup unknown. It goes
+// before any deadline, since "expired" would say that the call never ran.
+func Restore(c *call.Call, now time.Time) (*call.Call, []call.Event) {
+	s := stepper{Call: *c, now: now}
+	s.emit(call.Actor{}, call.Event{Type: call.EventUnknown, State: call.Unknown, Cause: call.ByRestore})
+	return s.done(), s.events
 }

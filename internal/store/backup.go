@@ -57,3 +57,6 @@ func (s *Store) Restored(ctx context.Context, id string) (found bool, err error)
 	}
 	return found, err
 }
+
+// WasRestored reports whether [Store.Restored] is true of anything.
+func (s *Store) WasRestored() bool { return s.restored }
