@@ -184,8 +184,8 @@ func (c *Config) checkAgent() error {
 func (c *Config) checkServices() error {
 	for _, name := range slices.Sorted(maps.Keys(c.MCPServers)) {
 		server := c.MCPServers[name]
-		if name == "" || strings.Contains(name, "__") {
-			return c.Mistake("mcpServers."+name, "a server's name cannot be empty or hold __, which joins it to its tools' names")
+		if name == "" || strings.Contains(name+"_", "__") {
+			return c.Mistake("mcpServers."+name, "a server's name cannot be empty, end in _ or hold __, which joins it to its tools' names")
 		}
 		if err := c.check("mcpServers."+name, server.Check()); err != nil {
 			return err

@@ -133,6 +133,7 @@ func TestMistakesNameLineAndCause(t *testing.T) {
 		{"agent:\n  tools: [send_mail]", 2, `did you mean "send_email"`},
 		{"agent:\n  model: claude", 2, "anthropic/"},
 		{"mcpServers:\n  a: {args: [x]}", 2, "command"},
+		{"mcpServers:\n  a_: {command: x}", 2, "end in _"}, // rules for a__* would cover it
 		{"public_url: example.com", 1, "https://"},
 		{"lease: 15s\n---\nrules: []", 3, "second YAML document"},
 		{"rules:\n\t- tools: [a]", 2, "YAML"},
