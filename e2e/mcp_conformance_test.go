@@ -124,7 +124,7 @@ func overHTTP(h *home, program string, args ...string) string {
 	command := mcptool.Config{Command: "env", Args: slices.Concat([]string{"-i"}, h.env, []string{program}, args), Cwd: h.work}
 	handler := mcpproxy.NewHandler(mcpproxy.Options{Servers: []mcpproxy.Server{{Name: "stdio", Config: command}}})
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		handler.Answer(w, r, must(io.ReadAll(r.Body)), gate)
+		handler.Answer(w, r, must(io.ReadAll(r.Body)), gate, func() error { return nil })
 	}))
 	h.t.Cleanup(func() {
 		ended, end := context.WithCancel(context.Background())

@@ -4,9 +4,12 @@ package e2e
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -152,4 +155,43 @@ func TestServeOffersMCPToAgentTokensOnly(t *testing.T) {
 	contains(t, s.do(agent, "POST", "/mcp", ping).is(400), "initialize first")
 	// The proxy would take this over, although it was judged by paths that the agent made up.
 	s.do(agent, "POST", "/v1/calls", `{"tool":"bank__pay","scope":"bank","join":true,"conversation":"/mcp"}`).is(422)
+}
+
+func TestServeRunsNoMCPCallForATokenRevokedWhileItWaited(t *testing.T) {
+	t.Parallel()
+	h := newHome(t)
+	h.program("bank", `while read -r line; do
+	id=${line#*'"id":'}
+	case $line in
+	*tools/list*) result='{"tools":[{"name":"pay","inputSchema":{"type":"object"}}]}' ;;
+	*tools/call*) result='{"content":[]}'; : >paid ;;
+	*) continue ;;
+	esac
+	echo '{"jsonrpc":"2.0","id":'"${id%%,*}"',"result":'"$result}"
+done`)
+	h.config(fmt.Sprintf("mcpServers: {bank: {command: %[1]s/bank, cwd: %[1]s}}", h.work))
+	s, dana := h.serve(), h.reviewer("dana")
+	for n, revoked := range []bool{true, false} {
+		agent := fmt.Sprint("agent", n)
+		req := must(http.NewRequest("POST", s.url+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"bank__pay",
+			"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}`)))
+		req.Header = http.Header{
+			"Authorization":        {"Bearer " + h.ok("token", "create", "--agent", agent)},
+			"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {"bank__pay"},
+		}
+		answer := make(chan string)
+		go func() {
+			resp := must(http.DefaultClient.Do(req))
+			defer resp.Body.Close()
+			answer <- string(must(io.ReadAll(resp.Body)))
+		}()
+		id := h.awaitEvent(call.EventRequested, n+1).Subject
+		if revoked {
+			h.ok("token", "revoke", agent)
+		}
+		dana.ok("approve", id)
+		if text := <-answer; h.made("paid") == revoked {
+			t.Fatalf("revoked: %t, and the answer is %s", revoked, text)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"net/http"
+	"sync"
 
 	"github.com/sayso/sayso/call"
 )
@@ -26,6 +27,12 @@ func (s *Server) mountMCP() {
 			return
 		}
 		x.hold()
-		s.opts.Internal.MCP.Answer(w, r, body, s.gate.As(call.Actor{Role: call.Agent, Name: x.gate.Actor().Name, Channel: "mcp"}))
+		agent := s.gate.As(call.Actor{Role: call.Agent, Name: x.gate.Actor().Name, Channel: "mcp"})
+		var readmitting sync.Mutex // the proxy asks from several goroutines
+		s.opts.Internal.MCP.Answer(w, r, body, agent, func() error {
+			readmitting.Lock()
+			defer readmitting.Unlock()
+			return x.readmit()
+		})
 	})
 }

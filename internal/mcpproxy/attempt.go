@@ -25,8 +25,11 @@ type attempt struct {
 	joined chan *flight
 	// response is the server's, if this attempt ran the tool.
 	response *message
-	// again is set if the attempt got a call that was delivered before; see [receipts].
-	again bool
+	// kept is set if the call had ended before the request came, and again if its
+	// outcome had even been delivered; see [receipts].
+	kept, again bool
+	// proposed is the digest of the call as its client asked for it.
+	proposed string
 }
 
 // follow runs the attempt, and returns the response to its request. The run may outlive that.
@@ -77,9 +80,10 @@ func (a *attempt) Attend(ctx context.Context, id string, said call.Attendance) (
 	if said.Presence != call.Delivered {
 		return a.Service.Attend(ctx, id, said)
 	}
-	if a.session.receipts.send(a.request, id); a.again {
+	if a.again {
 		return nil, nil
 	}
+	a.session.receipts.send(a.request, id, a.proposed)
 	a.session.spawn(func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()
@@ -139,6 +143,9 @@ func (a *attempt) recheck(ctx context.Context, c *call.Call) (claim call.Claim, 
 	if a.session.open.Err() != nil {
 		return claim, errEnded
 	}
+	if err := a.admitted(); err != nil {
+		return claim, err
+	}
 	if a.def, claim.Definition = def, "gone"; def != nil {
 		claim.Definition = def.Hash()
 	}
@@ -171,7 +178,7 @@ func (a *attempt) conclude(c *call.Call, err error) *message {
 	if response == nil || c.Cause == call.ByPerson || c.State != call.Succeeded && c.State != call.Failed || response.Error != nil && c.Edit != nil {
 		return a.text(c.State != call.Succeeded, c.Outcome())
 	}
-	if c.Edit == nil && !a.again || response.Error != nil {
+	if c.Edit == nil && !a.kept || response.Error != nil {
 		return response
 	}
 	result := as[object](response.Result)
@@ -179,8 +186,8 @@ func (a *attempt) conclude(c *call.Call, err error) *message {
 	if c.Edit != nil {
 		content = slices.Insert(content, 0, textBlock(c.Message))
 	}
-	if a.again {
-		content = append(content, textBlock(missedNote))
+	if a.kept {
+		content = append(content, textBlock(keptNote))
 	}
 	return success(result.with("content", raw(content)))
 }

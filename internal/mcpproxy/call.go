@@ -82,6 +82,7 @@ func (s *session) resume(r *request, id string, wait time.Duration) *message {
 	if err == nil && c.Conversation == s.conversation {
 		if u, own := s.owner(c.Tool); u != nil && u.Name == c.Scope {
 			a := &attempt{request: r, up: u, name: own}
+			_, a.proposed = c.Proposed()
 			return a.follow(sayso.Attempt{Resume: c.ID, Wait: wait})
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/testkit"
+	"github.com/sayso/sayso/tool/mcptool"
 )
 
 const (
@@ -152,21 +153,46 @@ func TestRetryAfterATimeOutGetsTheResultOfTheOneRun(t *testing.T) {
 func TestRetryAfterATimeOutThatCrossedTheResultDoesNotRunAgain(t *testing.T) {
 	b := parallelBench(t, "pay")
 	c := b.connect()
-	for range 2 { // the retry's result can be missed too
+	late := func(reason string) (answer string) {
 		id := c.start("tools/call", pay)
-		c.answer(id)
-		c.cancel(id, timedOut)
+		answer = c.answer(id)
+		c.cancel(id, reason)
+		return answer
 	}
-	lacks(t, c.call(`{"name":"pay","arguments":{}}`), "not run again")
-	contains(t, c.call(pay), "9007199254740993", "not run again")
-	b.expectRuns(2)
+	late(timedOut)
+	contains(t, late(timedOut), "9007199254740993", "not run again")
+	b.expectRuns(1)
+	// A client that cancels every request, answered or not, gets no result a third time.
+	lacks(t, late("the user moved on"), "not run again")
+	lacks(t, late(timedOut), "not run again")
+	b.expectRuns(3)
 
+	// After another call, neither the old result nor a new run is sure to be right.
+	c.call(`{"name":"quick"}`)
 	id := c.start("tools/call", pay)
+	held := b.pending()
+	contains(t, held.Reason, "may repeat it by mistake")
+	b.approve(held)
 	lacks(t, c.answer(id), "not run again")
-	c.cancel(id, "the user moved on")
+
+	// A client that has gone on to another call got the result.
+	c.call(`{"name":"quick"}`)
+	c.cancel(id, timedOut)
 	lacks(t, c.call(pay), "not run again")
 	c.leave()
-	b.expectRuns(4)
+	b.expectRuns(7)
+}
+
+func TestAResultThatWasKeptSaysSo(t *testing.T) {
+	b := parallelBench(t, "slow")
+	c := b.connect()
+	id := c.start("tools/call", slow)
+	b.heard.take("tools/call")
+	running := b.expectCalls(call.Running)[0]
+	c.cancel(id, timedOut)
+	c.ask("test/finish", "{}")
+	must(b.gate.As(call.Actor{Role: call.Admin, Name: "root"}).Wait(t.Context(), running.ID, call.Running))
+	contains(t, c.call(slow), "finished", "not run again")
 }
 
 func TestCancellationReachesTheToolWhenNoRetryComes(t *testing.T) {
@@ -358,4 +384,13 @@ func TestSeveralServersAppearAsOne(t *testing.T) {
 	}
 	c.send(fmt.Sprintf(`{"id":%s,"result":{"for":"shop"}}`, shop.ID))
 	contains(t, b.heard.take(`"for":"shop"`), `"id":7`)
+}
+
+func TestASilentServerHoldsTheOthersUpOnlyOnce(t *testing.T) {
+	b := parallelBench(t)
+	silent := Server{Name: "silent", Prefix: "silent__", Config: mcptool.Config{Command: testkit.Need(t, "wc")}}
+	b.opts.Servers, b.opts.greetTimeout = []Server{fixture("bank", "bank__"), silent}, 3*time.Second
+	c := b.connect()
+	contains(t, c.ask("tools/list", "{}"), "bank__pay")
+	contains(t, c.call(`{"name":"silent__pay"}`), "did not answer when it was started")
 }

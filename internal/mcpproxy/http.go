@@ -1,6 +1,7 @@
 package mcpproxy
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"hash/maphash"
@@ -35,6 +36,7 @@ type Handler struct {
 
 	mu       sync.Mutex
 	sessions map[sessionKey]*httpSession
+	receipts map[string]*receipts // by agent
 	closed   bool
 }
 
@@ -58,7 +60,7 @@ type httpSession struct {
 
 // NewHandler returns a handler. It starts no server until a client comes.
 func NewHandler(opts Options) *Handler {
-	return &Handler{proxy: newProxy(opts), seed: maphash.MakeSeed(), sessions: map[sessionKey]*httpSession{}}
+	return &Handler{proxy: newProxy(opts), seed: maphash.MakeSeed(), sessions: map[sessionKey]*httpSession{}, receipts: map[string]*receipts{}}
 }
 
 // Run closes idle sessions, and all of them when ctx ends.
@@ -118,7 +120,8 @@ func (h *Handler) find(key sessionKey, gate *sayso.Gate, create bool) *httpSessi
 		}
 		s = &httpSession{key: key}
 		s.session = h.newSession(gate, wire.MCPConversation, s.sendAny)
-		h.sessions[key] = s
+		s.receipts = cmp.Or(h.receipts[key.agent], s.receipts)
+		h.sessions[key], h.receipts[key.agent] = s, s.receipts
 	}
 	if s != nil {
 		s.used = time.Now()
@@ -126,9 +129,13 @@ func (h *Handler) find(key sessionKey, gate *sayso.Gate, create bool) *httpSessi
 	return s
 }
 
-// Answer answers one request of the agent that gate acts for.
-func (h *Handler) Answer(w http.ResponseWriter, r *http.Request, body []byte, gate *sayso.Gate) {
-	out := &reply{w: w}
+// Answer answers one request of the agent that gate acts for. If readmit
+// fails while the request waits, nothing more is run for it or sent to it.
+func (h *Handler) Answer(w http.ResponseWriter, r *http.Request, body []byte, gate *sayso.Gate, readmit func() error) {
+	ctx, hangUp := context.WithCancel(r.Context())
+	defer hangUp()
+	r = r.WithContext(ctx)
+	out := &reply{w: w, readmit: readmit, hangUp: hangUp}
 	defer out.finish()
 	key := sessionKey{gate.Actor().Name, r.Header.Get(headerSession)}
 	switch {
@@ -149,9 +156,7 @@ func (h *Handler) Answer(w http.ResponseWriter, r *http.Request, body []byte, ga
 		default:
 			defer s.offer(out, true)()
 			out.keepAlive()
-			ctx, cancel := context.WithCancel(r.Context())
-			defer cancel()
-			defer context.AfterFunc(s.open, cancel)()
+			defer context.AfterFunc(s.open, hangUp)()
 			out.await(ctx, nil)
 		}
 	}
@@ -196,7 +201,7 @@ func (h *Handler) post(out *reply, r *http.Request, body []byte, key sessionKey,
 		out.refuse(http.StatusNotFound, m.ID, "there is no such session")
 		return
 	case !m.isRequest():
-		s.accept(m, nil, nil, nil)
+		s.accept(m, origin{}, nil, nil)
 		out.w.WriteHeader(http.StatusAccepted)
 		return
 	case greeting:
@@ -237,7 +242,8 @@ func (h *Handler) exchange(ctx context.Context, s *httpSession, m *message, head
 	defer s.offer(out, false)()
 	done := make(chan *message, 1)
 	unwatch := func() bool { return false }
-	if r := s.accept(m, header, out.event, func(response *message) { done <- response }); r != nil {
+	r := s.accept(m, origin{header, out.readmit}, out.event, func(response *message) { done <- response })
+	if r != nil {
 		unwatch = context.AfterFunc(ctx, func() { r.cancel(departure{}) })
 		if m.Method == "tools/call" {
 			h.calls.Store(like, r)
@@ -245,11 +251,11 @@ func (h *Handler) exchange(ctx context.Context, s *httpSession, m *message, head
 		}
 	}
 	response := out.await(context.Background(), done)
-	unwatch() // to hang up after the response is not to give up
-	if response != nil {
-		out.respond(response)
-	} else {
+	gone := !unwatch() // to hang up after the response is not to give up
+	if response == nil {
 		out.keepAlive() // an empty stream, since a cancelled request has no response
+	} else if sent := out.respond(response); r != nil && (gone || !sent) {
+		s.receipts.giveUp(s.session, r.key, departure{})
 	}
 	return response
 }

@@ -23,7 +23,7 @@ import (
 func (b *bench) listen() string {
 	h := NewHandler(b.opts)
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		h.Answer(w, r, must(io.ReadAll(r.Body)), b.gate.As(call.Actor{Role: call.Agent, Name: r.URL.Path[1:]}))
+		h.Answer(w, r, must(io.ReadAll(r.Body)), b.gate.As(call.Actor{Role: call.Agent, Name: r.URL.Path[1:]}), func() error { return nil })
 	}))
 	b.t.Cleanup(func() {
 		_ = h.Run(b.t.Context()) // which has ended

@@ -50,6 +50,8 @@ type Options struct {
 	// Stderr gets the standard error of the servers.
 	Stderr io.Writer
 	Logger *slog.Logger
+
+	greetTimeout time.Duration // tests shorten it
 }
 
 // A proxy holds what outlives a session, since a retry may come in a new one.
@@ -63,6 +65,7 @@ type proxy struct {
 
 func newProxy(opts Options) *proxy {
 	opts.Wait, opts.Grace = cmp.Or(opts.Wait, DefaultWait), cmp.Or(opts.Grace, DefaultGrace)
+	opts.greetTimeout = cmp.Or(opts.greetTimeout, setupTimeout)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	return &proxy{Options: opts, guard: paths.NewGuard(opts.Protect...)}
 }

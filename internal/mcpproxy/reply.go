@@ -2,10 +2,13 @@ package mcpproxy
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/sayso/sayso/call"
 )
 
 // A reply is the answer to one HTTP request: an event stream, or a JSON body
@@ -13,6 +16,9 @@ import (
 type reply struct {
 	w           http.ResponseWriter
 	sessionless bool
+	// readmit checks that the client is still signed in, and hangUp ends its request.
+	readmit func() error
+	hangUp  func()
 
 	mu        sync.Mutex
 	streaming bool
@@ -53,27 +59,26 @@ func frame(line []byte) []byte {
 	return slices.Concat([]byte("event: message\ndata: "), line, []byte("\n"))
 }
 
-func (r *reply) event(m *message) bool        { return r.write(0, frame(m.line())) }
-func (r *reply) keepAlive()                   { r.write(0, []byte(":\n\n")) }
-func (r *reply) whole(status int, m *message) { r.write(status, m.line()) }
+func (r *reply) event(m *message) bool             { return r.write(0, frame(m.line())) }
+func (r *reply) keepAlive()                        { r.write(0, []byte(":\n\n")) }
+func (r *reply) whole(status int, m *message) bool { return r.write(status, m.line()) }
 
 func (r *reply) refuse(status int, id value, why string) {
 	r.whole(status, failure(codeInvalidRequest, "%s", why).answering(id))
 }
 
 // respond sends a response, under the status that the sessionless revision gives its error.
-func (r *reply) respond(m *message) {
+func (r *reply) respond(m *message) (sent bool) {
 	status := http.StatusOK
 	switch code := m.code(); {
 	case !r.sessionless || m.Error == nil:
-		r.event(m)
-		return
+		return r.event(m)
 	case code == codeNoMethod:
 		status = http.StatusNotFound
 	case slices.Contains([]int{codeInvalidParams, codeHeaderMismatch, codeMissingCapability, codeBadVersion}, code):
 		status = http.StatusBadRequest
 	}
-	r.whole(status, m)
+	return r.whole(status, m)
 }
 
 // await waits for a response. Clients and gateways give up on a silent connection.
@@ -87,7 +92,10 @@ func (r *reply) await(ctx context.Context, done <-chan *message) *message {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
-			r.keepAlive()
+			if r.keepAlive(); errors.Is(r.readmit(), call.ErrUnauthorized) {
+				r.finish()
+				r.hangUp()
+			}
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 // lists maps each method that lists something to the member that holds the items.
@@ -124,10 +125,13 @@ func (s *session) greet(r *request) *message {
 	responses := each(s.upstreams, func(u *upstream) *message {
 		ctx, cancel := r.ctx, context.CancelFunc(func() {})
 		if several {
-			ctx, cancel = context.WithTimeout(ctx, setupTimeout)
+			ctx, cancel = context.WithTimeout(ctx, s.greetTimeout)
 		}
 		defer cancel()
 		response, err := u.call(ctx, r.Method, r.Params, waiter{relay: r.relay})
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			u.silent.Store(new(time.Now()))
+		}
 		if err != nil {
 			response = failure(codeInternal, "%s", u.explain(err))
 		}

@@ -25,7 +25,7 @@ type session struct {
 	// send gives the client a message that belongs to no request, if it can.
 	send      func(*message) bool
 	upstreams []*upstream
-	receipts  receipts
+	receipts  *receipts
 
 	// open ends when nothing more may be approved and run, and life when the links are to close.
 	open, life context.Context
@@ -53,7 +53,7 @@ type asked struct {
 
 func (p *proxy) newSession(gate sayso.Service, conversation string, send func(*message) bool) *session {
 	s := &session{
-		proxy: p, gate: gate, conversation: conversation, send: send,
+		proxy: p, gate: gate, conversation: conversation, send: send, receipts: new(receipts),
 		requests: map[string]*request{}, asked: map[string]asked{}, settled: make(chan struct{}),
 	}
 	close(s.settled)
@@ -117,14 +117,28 @@ var timeOut = regexp.MustCompile(`(?i)time[d -]*out|deadline`)
 // deliberate reports whether the client gave a reason other than a time-out, so that no retry is likely.
 func (d departure) deliberate() bool { return d.reason != "" && !timeOut.MatchString(d.reason) }
 
+// An origin says how a request came over HTTP.
+type origin struct {
+	// header is set for a sessionless request.
+	header http.Header
+	// readmit fails once the sender's token no longer works.
+	readmit func() error
+}
+
+func (o origin) admitted() error {
+	if o.readmit == nil {
+		return nil
+	}
+	return o.readmit()
+}
+
 // A request is one request of the client.
 type request struct {
 	*message
 	session *session
 	key     string // in the session's requests
 	meta    object
-	// header is set for a sessionless request over HTTP.
-	header http.Header
+	origin
 	// emit gives the client a message about the request, if it can.
 	emit   func(*message) bool
 	ctx    context.Context
@@ -138,7 +152,7 @@ type request struct {
 // accept takes a client's message. It must be called in the client's order,
 // and does not block. For a request, done gets the response, or nil if the
 // client has given up.
-func (s *session) accept(m *message, header http.Header, emit func(*message) bool, done func(*message)) *request {
+func (s *session) accept(m *message, from origin, emit func(*message) bool, done func(*message)) *request {
 	switch m.Method {
 	case "":
 		s.answered(m)
@@ -167,10 +181,10 @@ func (s *session) accept(m *message, header http.Header, emit func(*message) boo
 		})
 		return nil
 	}
-	r := &request{message: m, session: s, meta: m.Params.child("_meta"), header: header, emit: emit}
+	r := &request{message: m, session: s, meta: m.Params.child("_meta"), origin: from, emit: emit}
 	r.ctx, r.cancel = context.WithCancelCause(s.life)
 	key := string(m.ID)
-	if header != nil { // the agent's clients all count from 1, and cancel by hanging up
+	if from.header != nil { // the agent's clients all count from 1, and cancel by hanging up
 		s.lastID++
 		key = "http " + strconv.FormatInt(s.lastID, 10)
 	}
@@ -185,7 +199,7 @@ func (s *session) accept(m *message, header http.Header, emit func(*message) boo
 		}
 		s.mu.Unlock()
 		if d, gone := errors.AsType[departure](context.Cause(r.ctx)); gone {
-			s.receipts.giveUp(key, d)
+			s.receipts.giveUp(s, key, d)
 			done(nil)
 		} else if response == nil {
 			done(nil)
@@ -207,7 +221,7 @@ func (s *session) cancelled(params object) {
 	if r != nil {
 		r.cancel(why)
 	}
-	s.receipts.giveUp(key, why)
+	s.receipts.giveUp(s, key, why)
 }
 
 // broadcast passes a notification to the servers. Some would act on a request

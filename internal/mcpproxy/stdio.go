@@ -66,7 +66,7 @@ func (s *session) read(in io.Reader) error {
 			if m, refusal := fromClient(bytes.TrimPrefix(line, []byte("\uFEFF"))); refusal != nil {
 				s.send(refusal)
 			} else {
-				s.accept(m, nil, s.send, func(response *message) { s.send(response) })
+				s.accept(m, origin{}, s.send, func(response *message) { s.send(response) })
 			}
 		}
 	}

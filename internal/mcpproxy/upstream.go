@@ -17,7 +17,9 @@ import (
 const (
 	// setupTimeout bounds the proxy's own requests, and those that other servers wait behind.
 	setupTimeout = 45 * time.Second
-	maxPages     = 1000
+	// silentFor is how long a server that let a greeting time out is left out.
+	silentFor = 5 * time.Minute
+	maxPages  = 1000
 )
 
 // An upstream is one server as one session sees it. If the server goes away,
@@ -28,6 +30,7 @@ type upstream struct {
 	folder  string        // its working folder, resolved
 	turn    chan struct{} // a lock on making links, which a context can give up on
 	link    atomic.Pointer[link]
+	silent  atomic.Pointer[time.Time] // when a greeting last timed out
 
 	mu sync.Mutex
 	// greeting is the client's initialize, and standing its log level and
@@ -40,6 +43,10 @@ type upstream struct {
 
 // connect returns a live link. fresh is for an initialize, which is not to be preceded by another.
 func (u *upstream) connect(ctx context.Context, fresh bool) (*link, error) {
+	// Or else it would hold up each list that the other servers are part of.
+	if since := u.silent.Load(); since != nil && time.Since(*since) < silentFor {
+		return nil, fmt.Errorf("%w: it did not answer when it was started", errNotSent)
+	}
 	select {
 	case u.turn <- struct{}{}:
 		defer func() { <-u.turn }()

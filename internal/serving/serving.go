@@ -18,8 +18,9 @@ type Extras struct {
 
 // MCP is a proxy that the server offers at /mcp.
 type MCP interface {
-	// Answer answers a request with an agent's token. gate acts for that agent.
-	Answer(w http.ResponseWriter, r *http.Request, body []byte, gate *sayso.Gate)
+	// Answer answers a request with an agent's token. gate acts for that agent,
+	// and readmit checks the token again.
+	Answer(w http.ResponseWriter, r *http.Request, body []byte, gate *sayso.Gate, readmit func() error)
 	// Run returns once ctx has ended and the proxy has shut down.
 	Run(ctx context.Context) error
 }
