@@ -23,7 +23,7 @@ func TestPolicyTestExplainsVerdicts(t *testing.T) {
 	cases := fmt.Sprintf(`
 - {tool: pay, args: {to: 9007199254740992}, expect: allow}
 - {tool: pay, args: {to: 9007199254740993, note: [a, "1", null]}, expect: ask}
-- {tool: pay, args: {to: "9007199254740993"}, expect: allow}
+- {tool: pay, args: {to: "9007199254740992"}, expect: ask} # text, which cannot be compared with a number
 - name: the rules themselves
   tool: Write
   args: {file_path: %q}
