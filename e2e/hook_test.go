@@ -303,7 +303,7 @@ func TestHookDeniesAHostThatHoldsAReviewersToken(t *testing.T) {
 	h := newHome(t).config(hookRules)
 	reviewer, agent := h.ok("token", "create", "--reviewer", "dana"), h.ok("token", "create", "--agent", "laptop")
 	for _, host := range []*home{h, h.with("SAYSO_URL=" + h.serve().url)} {
-		r := host.with("SAYSO_TOKEN=" + reviewer).tryHook(h.bashInput("ls")).hookSays("deny").says("is a reviewer's", "restart")
+		r := host.with("SAYSO_TOKEN="+reviewer).tryHook(h.bashInput("ls")).hookSays("deny").says("is a reviewer's", "restart")
 		lacks(t, r.stdout, reviewer)
 		host.with("SAYSO_TOKEN=" + agent).tryHook(h.bashInput("ls")).hookSays("silent")
 	}
