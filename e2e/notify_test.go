@@ -308,7 +308,7 @@ func TestNotifyTestExplainsEachFailure(t *testing.T) {
 	h, shown := newHome(t).withDesktop()
 	h.run("notify", "test").exits(0).says("desktop: ok")
 	contains(t, awaitFile(t, shown), "this channel works")
-	h.with("PATH="+bin).run("notify", "test").exits(1).says("is not on PATH")
+	h.with("PATH="+bin).run("notify", "test").exits(1).says("desktop notifications need", "not found in $PATH")
 
 	loud := h.program("loud", `echo "refused: $1" >&2; exit 7`)
 	slow := h.program("slow", `sleep 600`)

@@ -139,7 +139,7 @@ func (in *installer) planInstall(settings, rules *install.Change) (notes []strin
 	case hook.Gemini:
 		next += " It runs hooks only in folders that you have trusted there."
 	}
-	return append(notes, next, "Waiting calls: "+in.commandLine("list"), "To undo:       "+in.undoLine()), nil
+	return append(notes, next, "To answer calls: "+in.commandLine("review"), "To undo:         "+in.undoLine()), nil
 }
 
 // carryFlags makes the hook use the config and database that this command

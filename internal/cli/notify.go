@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -175,8 +176,8 @@ func (d *door) popUp(c *call.Call) {
 	}
 	go func() {
 		defer d.showing.RUnlock()
-		if err := (desktop.Sender{}).Send(context.Background(), channel.Notice{Kind: channel.Pending, Call: c}); err != nil {
-			d.log.Warn("no desktop notification was shown; `sayso list` shows what waits", "error", display.Line(err.Error()))
+		if err := (desktop.Sender{}).Send(context.Background(), channel.Notice{Kind: channel.Pending, Call: c}); err != nil && !errors.Is(err, exec.ErrNotFound) {
+			d.log.Warn("no desktop notification was shown; `sayso review` shows what waits", "error", display.Line(err.Error()))
 		}
 	}()
 }

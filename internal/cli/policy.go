@@ -87,10 +87,10 @@ func (a *app) checkPolicy(ctx context.Context) error {
 		if !v.Named {
 			why = "default: NO RULE NAMES THIS TOOL"
 		}
-		if len(v.Conditional) > 0 {
-			why += "; but " + strings.Join(v.Conditional, "; ")
-		}
 		rows = append(rows, []string{display.Line(v.Tool), string(v.Verdict), display.Line(why)})
+		for _, exception := range v.Conditional {
+			rows = append(rows, []string{"", "", display.Line("but " + exception)})
+		}
 	}
 	return printTable([]string{"TOOL", "VERDICT", "RULES"}, rows)
 }
@@ -154,10 +154,18 @@ func conditionOf(r policy.Rule) string {
 		parts = append(parts, strings.TrimSpace(r.When))
 	}
 	if len(r.Commands) > 0 {
-		parts = append(parts, "the command is "+strings.Join(r.Commands, ", "))
+		parts = append(parts, "the command is "+fewOf(r.Commands))
 	}
 	if len(r.Paths) > 0 {
-		parts = append(parts, "the path is "+strings.Join(r.Paths, ", "))
+		parts = append(parts, "the path is "+fewOf(r.Paths))
 	}
 	return strings.Join(parts, " and ")
+}
+
+func fewOf(patterns []string) string {
+	const most = 4
+	if len(patterns) > most+1 {
+		return fmt.Sprintf("%s or one of %d more", strings.Join(patterns[:most], ", "), len(patterns)-most)
+	}
+	return strings.Join(patterns, ", ")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/sayso/sayso/internal/channel/terminal"
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/display"
+	"github.com/sayso/sayso/internal/hook"
 	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/paths"
 	"github.com/sayso/sayso/internal/ruleset"
@@ -101,7 +102,7 @@ func judgeCase(rules *ruleset.Set, guard *paths.Guard, c config.Case) testedCase
 	in := ruleset.Input{Tool: c.Tool, Args: c.Args, Agent: c.Agent, Requester: c.Requester, Scope: c.Scope, Decoded: locate.Decode(c.Args)}
 	if filepath.IsAbs(c.Scope) {
 		in.Paths, in.Links = locate.Resolve(c.Scope, in.Decoded, true)
-		in.Reach = locate.Reach(c.Tool, c.Scope, in.Decoded)
+		in.Reach = locate.Reach(c.Tool, c.Scope, in.Decoded, hook.Searches(c.Agent, c.Tool, in.Decoded)...)
 	}
 	j := rules.Judge(in)
 	if reason := cmp.Or(locate.Guarded(guard, c.Tool, c.Scope, in.Decoded, in.Paths), guard.Reached(c.Scope, in.Reach)); reason != "" && j.Action != policy.Deny {

@@ -141,11 +141,7 @@ func (h Hook) ask(ctx context.Context, deadline time.Time) (answer, error) {
 		Requester: h.Requester, Context: h.Host.context(e, description), Join: true,
 	}
 	req.Paths, req.Links = locate.Resolve(e.Cwd, args, true)
-	var searches []paths.Search
-	if h.Host.searches != nil {
-		searches = h.Host.searches(req.Tool, args)
-	}
-	req.Reach = locate.Reach(req.Tool, req.Scope, args, searches...)
+	req.Reach = locate.Reach(req.Tool, req.Scope, args, Searches(h.Host.Name, req.Tool, args)...)
 	if guard != nil {
 		req.Ask = locate.GuardedRequest(guard, &req, args)
 	}

@@ -9,7 +9,15 @@ import (
 	"github.com/sayso/sayso/internal/paths"
 )
 
-// These say which files a host's own tool reads, where no argument names them.
+// Searches says which files a host's own tool reads, where no argument names them.
+func Searches(host, tool string, args map[string]any) []paths.Search {
+	for _, h := range Hosts {
+		if h.Name == host && h.searches != nil {
+			return h.searches(tool, args)
+		}
+	}
+	return nil
+}
 
 func claudeSearches(tool string, args map[string]any) []paths.Search {
 	if tool != "Grep" {

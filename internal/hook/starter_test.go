@@ -79,20 +79,39 @@ var projectFiles = []string{".env", ".env.example", ".npmrc", "src/main.go", "lo
 func TestStarterRulesAskBeforeASecretIsRead(t *testing.T) {
 	p := newProject(t, hook.Claude, projectFiles...)
 	for _, file := range []string{
-		".env", "api/.env.local", ".env.staging", "~/.ssh/id_ed25519", "~/.aws/credentials", "~/.npmrc", "/proc/self/environ", "certs/privkey.pem",
+		".env", "api/.env.local", ".env.staging", ".env.sandbox", ".env.e2e", ".env-prod", "docker/app.env", "secrets.yaml",
+		"~/.ssh/id_ed25519", "~/.aws/credentials", "~/.npmrc", "/proc/self/environ", "certs/privkey.pem",
 		"~/.claude/.credentials.json", "~/.codex/auth.json", "~/.gemini/oauth_creds.json", "~/.config/gh/hosts.yml",
 	} {
 		p.expect("secret files", "Read", fmt.Sprintf(`{"file_path":%q}`, file))
 		p.expect("secret files", "Bash", "cat "+file)
 	}
 	p.expect("secret files", "Bash", "cd ~/.ssh && cat config", "grep -r KEY .", "head .e*")
-	p.expect("", "Bash", "ls -la", "cat src/*.go .env.example .npmrc", "grep -rn process.env src", "cd src && grep -rn event.key", "ls s*", "cat locales/*")
+	p.expect("", "Bash", "ls -la", "cat src/*.go .env.example .npmrc", "grep -rn process.env src", "cd src && grep -rn event.key", "ls s*", "cat locales/*",
+		"cat .env.sample .env.template", "git log --oneline -5", "git diff HEAD")
 	p.expect("secret files", "Grep", `{"pattern":"KEY"}`, `{"pattern":"KEY","path":"~"}`)
 	p.expect("", "Grep", `{"pattern":"KEY","path":"src"}`, `{"pattern":"KEY","glob":"*.{go,json}"}`)
 	p.write(".git/HEAD", "")
 	p.write(".gitignore", ".env\n")
 	p.expect("", "Grep", `{"pattern":"KEY"}`)
 	p.expect("secret files", "Grep", `{"pattern":"KEY","glob":"*.go,.e*"}`)
+
+	p.write("src/test/server.key", "")
+	p.expect("", "Grep", `{"pattern":"KEY"}`, `{"pattern":"KEY","path":"src"}`, `{"pattern":"KEY","glob":"*.go"}`)
+	p.expect("likely secret", "Grep", `{"pattern":"KEY","glob":"*.key"}`, `{"pattern":"KEY","path":"src/test/server.key"}`)
+}
+
+func TestRefusingOneSecretDoesNotHoldUpOtherReading(t *testing.T) {
+	p := newProject(t, hook.Claude, projectFiles...)
+	read := func(file string) *call.Call {
+		serve(t, hook.Hook{Host: p.host}, p.gate, fmt.Sprintf(`{"session_id":"s","cwd":%q,"tool_name":"Read","tool_input":{"file_path":%q}}`, p.dir, file), nil)
+		return newest(t, p.gate)
+	}
+	_, err := p.gate.As(call.Actor{Role: call.Reviewer, Name: "dana"}).Decide(t.Context(), read(".env").ID, call.Decision{})
+	p.check(err)
+	if source, other := read("src/main.go"), read(".env.local"); source.State != call.Released || other.State != call.Pending {
+		t.Errorf("the source %s, and another secret %s", source.Status(), other.Status())
+	}
 }
 
 func TestStarterRulesSeeWhatGeminiSearches(t *testing.T) {

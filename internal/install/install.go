@@ -29,28 +29,34 @@ type layout struct {
 	unit time.Duration
 	// failClosed means that the host has the onFailure switch.
 	failClosed bool
-	// readers are tools that change no file and reach no network, shell runs
+	// readers read files, helpers touch neither files nor the network, shell runs
 	// commands, and others are further tools, known so as to catch a slip.
-	readers []string
-	shell   string
-	others  []string
+	readers, helpers []string
+	shell            string
+	others           []string
+	// searcher is the reader that goes through folders, leaving out what git ignores.
+	// aimed is a condition that it may read an ignored file all the same.
+	searcher, aimed string
 }
 
 var layouts = map[*hook.Host]layout{
 	hook.Claude: {
 		folder: ".claude", file: "settings.json", variable: "CLAUDE_CONFIG_DIR", unit: time.Second, failClosed: true,
-		readers: []string{"Read", "Glob", "Grep", "ToolSearch", "TodoWrite", "TaskGet", "TaskList", "AskUserQuestion", "EnterPlanMode"},
+		readers: []string{"Read", "Glob", "Grep"},
+		helpers: []string{"ToolSearch", "TodoWrite", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "AskUserQuestion", "EnterPlanMode"},
 		shell:   "Bash", others: []string{"Write", "Edit", "NotebookEdit", "PowerShell", "Monitor", "WebFetch", "WebSearch", "Agent", "Skill"},
+		searcher: "Grep", aimed: `has(args.glob) || args.?path.orValue("").matches("[._][^/]*$")`,
 	},
 	hook.Codex: {
 		folder: ".codex", file: "hooks.json", variable: "CODEX_HOME", unit: time.Second, failClosed: true,
-		readers: []string{"view_image", "update_plan"},
-		shell:   "Bash", others: []string{"apply_patch"},
+		readers: []string{"view_image"}, helpers: []string{"update_plan"},
+		shell: "Bash", others: []string{"apply_patch"},
 	},
 	hook.Gemini: {
 		folder: ".gemini", file: "settings.json", variable: "GEMINI_CLI_HOME", variableIsHome: true, comments: true, unit: time.Millisecond,
-		readers: []string{"read_file", "read_many_files", "list_directory", "glob", "grep_search", "write_todos", "update_topic", "ask_user"},
-		shell:   "run_shell_command", others: []string{"write_file", "replace", "web_fetch", "google_web_search", "invoke_agent"},
+		readers: []string{"read_file", "read_many_files", "list_directory", "glob", "grep_search"}, helpers: []string{"write_todos", "update_topic", "ask_user"},
+		shell: "run_shell_command", others: []string{"write_file", "replace", "web_fetch", "google_web_search", "invoke_agent"},
+		searcher: "grep_search", aimed: `args.exists(k, k in ["include", "include_pattern", "no_ignore"]) || args.?dir_path.orValue("").matches("[._][^/]*$")`,
 	},
 }
 
@@ -85,7 +91,7 @@ var toolName = regexp.MustCompile(`^[\w.*-]+$`)
 // those that it merely does not know.
 func CheckTools(host *hook.Host, tools []string) (unknown []string, err error) {
 	l := layouts[host]
-	known := slices.Concat(l.readers, l.others, []string{l.shell})
+	known := slices.Concat(l.readers, l.helpers, l.others, []string{l.shell})
 	for _, name := range tools {
 		i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, name) })
 		switch {

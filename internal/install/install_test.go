@@ -140,7 +140,7 @@ func TestTheConfigSurvivesInstallAndUninstall(t *testing.T) {
 		"---\nrules:\n  - {tools: [a], action: deny}\n...\n",
 	} {
 		after, err := install.AddRules("c.yaml", []byte(before), hook.Claude)
-		if err != nil || !holds(string(after), before) || strings.Count(string(after), "claude read-only") != 2 {
+		if err != nil || !holds(string(after), before) || strings.Count(string(after), "claude read-only") != 3 {
 			t.Errorf("%q: %v\n%s", before, err, after)
 			continue
 		}
@@ -155,7 +155,7 @@ func TestTheConfigSurvivesInstallAndUninstall(t *testing.T) {
 
 func TestAConfigWithoutRulesGetsThem(t *testing.T) {
 	for _, before := range []string{"", "# only a comment", "lease: 5s"} {
-		if c := must(config.Parse("c.yaml", must(install.AddRules("c.yaml", []byte(before), hook.Codex)))); len(c.Rules) != 3 {
+		if c := must(config.Parse("c.yaml", must(install.AddRules("c.yaml", []byte(before), hook.Codex)))); len(c.Rules) != 5 {
 			t.Errorf("%q got %d rules", before, len(c.Rules))
 		}
 	}
@@ -167,7 +167,7 @@ func TestRulesAreNeverAddedAtTheCostOfOtherSettings(t *testing.T) {
 		if err != nil {
 			continue
 		}
-		if was, is := must(config.Parse("", []byte(before))), must(config.Parse("", after)); len(is.Rules) != 3 || is.Lease != was.Lease || is.Agent.System != was.Agent.System {
+		if was, is := must(config.Parse("", []byte(before))), must(config.Parse("", after)); len(is.Rules) != 5 || is.Lease != was.Lease || is.Agent.System != was.Agent.System {
 			t.Errorf("%q became:\n%s", before, after)
 		}
 	}
@@ -184,7 +184,9 @@ func TestUninstallLeavesAStarterRuleThatWasChanged(t *testing.T) {
 func TestStarterRulesAllowOnlyReading(t *testing.T) {
 	rules := must(config.Parse("c.yaml", must(install.AddRules("c.yaml", nil, hook.Claude)))).Set
 	allowed := func(agent, name, command string) bool {
-		return rules.Judge(ruleset.Input{Agent: agent, Tool: name, Args: must(exact.Encode(map[string]string{"command": command}))}).State == call.Approved
+		args := must(exact.Encode(map[string]string{"command": command}))
+		// The hook has looked at the disk, and found no files.
+		return rules.Judge(ruleset.Input{Agent: agent, Tool: name, Args: args, Reach: new(call.Reach)}).State == call.Approved
 	}
 	for _, command := range []string{"ls -la", "cd app && git status --short", "grep -rn x . 2>/dev/null | head -5", "git diff"} {
 		if !allowed("claude", "Bash", command) {

@@ -16,19 +16,19 @@ import (
 	"github.com/sayso/sayso/policy"
 )
 
-// readOnly are commands that no further word makes write or run anything. That
-// rules out "find *" (-delete), "rg *" (--pre), "sed *" (w), "sort *" (-o), and
-// "git diff *", "git log *" and "git show *" (--output).
+// readOnly are commands that no further word makes write, run or reveal anything.
+// That rules out "find *" (-delete), "sed *" (w), "sort *" (-o), and "git diff *",
+// which compares any two folders.
 var readOnly = []string{
 	"pwd", "cd *", "ls *", "cat *", "head *", "tail *", "wc *", "grep *", "echo *", "which *", "rg --files",
-	"git status *", "git diff", "git diff --stat", "git diff --cached", "git log", "git log --oneline", "git show", "git branch",
+	"git status *", "git log *", "git show *", "git ls-files *", "git rev-parse *", "git branch", "git branch --show-current",
+	"git diff", "git diff HEAD", "git diff --stat", "git diff --cached", "git diff --staged", "git diff --name-only",
 }
 
 // secrets are the usual places of keys and passwords. Those that projects also
 // use for plain settings count only in the home folder.
 var secrets = []string{
-	".env", ".env.[!est]*", ".env.{stag,secret,test}*", ".envrc", ".dev.vars", "*.tfstate{,.backup}",
-	".ssh", "id_{rsa,dsa,ecdsa,ed25519}", "{*key,priv*,server}.pem", "{server,private,tls,master}.key", "*.{p12,pfx}", ".gnupg",
+	".env", ".env*.local", ".dev.vars", "*.tfstate{,.backup}", ".ssh", ".gnupg",
 	".aws", ".azure", ".kube", ".docker/config.json", ".config/{gcloud,gh,glab-cli,op,rclone,sops}", ".terraform.d/credentials*",
 	".netrc", ".git-credentials", ".config/git/credentials", ".pgpass", ".my.cnf", ".vault-token",
 	"~/.npmrc", ".pypirc", ".{cargo,gem}/credentials*", "~/.m2/settings.xml", "~/.gradle/gradle.properties", "huggingface/token",
@@ -37,17 +37,32 @@ var secrets = []string{
 	"/{run,var/run}/secrets", "/proc/*/{environ,cmdline,mem,cwd,task}",
 }
 
+// likelySecrets are names that repositories also commit, with harmless content.
+// The first line is .env.* but for .env.example, .env.sample and .env.template.
+var likelySecrets = []string{
+	".env.[!est]*", ".env.{e[!x],s[!a],sa[!m],t[!e],te[!m]}*",
+	".env[-_]*", "*.env", ".envrc", "*.tfvars", "{credentials,secrets}.{json,yaml,yml,toml}",
+	"id_{rsa,dsa,ecdsa,ed25519}", "{*key,priv*,server}.pem", "{server,private,tls,master}.key", "*.{p12,pfx}",
+}
+
 func starterRules(host *hook.Host) []policy.Rule {
 	l := layouts[host]
+	// An MCP server's tool of the same name could do anything.
+	own := "agent == " + strconv.Quote(host.Name)
+	// The rules that ask apply only where the others allow, so as not to loosen a default that denies.
+	allowed, all := fmt.Sprintf("%s || tool == %q", own, l.shell), append(slices.Clip(l.readers), l.shell)
+	likely := allowed
+	if l.searcher != "" {
+		// Or else one committed test key would hold every search of its project.
+		likely = fmt.Sprintf("(%s) && (tool != %q || %s)", allowed, l.searcher, l.aimed)
+	}
 	return []policy.Rule{
-		// An MCP server's tool of the same name could do anything.
-		{Name: host.Name + " read-only tools", Tools: l.readers, When: "agent == " + strconv.Quote(host.Name), Action: policy.Allow},
+		{Name: host.Name + " read-only tools", Tools: slices.Concat(l.readers, l.helpers), When: own, Action: policy.Allow},
+		// With a pattern, reading goes on unasked after a person has refused one file.
+		{Name: host.Name + " read-only files", Tools: l.readers, When: own, Paths: []string{"/**", "?:/**"}, Action: policy.Allow},
 		{Name: host.Name + " read-only commands", Tools: []string{l.shell}, Commands: readOnly, Action: policy.Allow},
-		// It applies only where those do, so as not to loosen a default that denies.
-		{
-			Name: host.Name + " secret files", Tools: append(slices.Clip(l.readers), l.shell),
-			When: fmt.Sprintf("agent == %q || tool == %q", host.Name, l.shell), Paths: secrets, Action: policy.Ask,
-		},
+		{Name: host.Name + " secret files", Tools: all, When: allowed, Paths: secrets, Action: policy.Ask},
+		{Name: host.Name + " likely secret files", Tools: all, When: likely, Paths: likelySecrets, Action: policy.Ask},
 	}
 }
 

@@ -31,7 +31,7 @@ func (g *Guard) scriptReason(cwd string, script *shell.Script) string {
 			}
 		}
 	}
-	for _, s := range searches(commands) {
+	for _, s := range searches(script) {
 		if reason := g.own.wordReason(folders, shell.Mention{Text: s.Root, Glob: true}, ancestor); reason == ownReason {
 			return reason
 		}

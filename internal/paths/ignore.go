@@ -54,7 +54,9 @@ func (ig ignores) enter(dir string) ignores {
 			if text, l.foldersOnly = strings.CutSuffix(text, "/"); strings.Contains(text, "/") {
 				l.folder = strings.TrimSuffix(dir, "/") + "/"
 			}
-			l.glob = strings.TrimPrefix(text, "/")
+			if l.glob = strings.TrimPrefix(text, "/"); strings.HasSuffix(l.glob, "/**") && !l.keeps {
+				l.glob += "/*" // to git, dir/** is not dir itself
+			}
 			if text != "" && text[0] != '#' && (l.keeps || !overrides && !strings.Contains(text, "{")) {
 				ig.lines = append(ig.lines, l)
 			}

@@ -33,7 +33,7 @@ func Look(cwd string, script *shell.Script, asked ...Search) *call.Reach {
 	folders, written := []string{cwd}, []string(nil)
 	var words []shell.Mention
 	if script != nil {
-		words, asked = wordsOf(script), slices.Concat(asked, searches(script.Commands()))
+		words, asked = wordsOf(script), slices.Concat(asked, searches(script))
 		folders, written = l.folders(cwd, script)
 	}
 	for _, dir := range folders {

@@ -40,9 +40,10 @@ func Mentions(cwd string, script *shell.Script, reach *call.Reach, links map[str
 	if script != nil {
 		home, commands, words := home(), script.Commands(), wordsOf(script)
 		var wholes []string
-		for _, s := range searches(commands) {
+		for _, s := range searches(script) {
 			wholes = append(wholes, s.Root)
 		}
+		searched := len(wholes)
 		for _, words := range commands {
 			wholes = append(wholes, wholeFolders(words)...)
 		}
@@ -55,8 +56,9 @@ func Mentions(cwd string, script *shell.Script, reach *call.Reach, links map[str
 			for _, word := range words {
 				add(Mention{guess: reach == nil || !isAbs(dir)}, word.Glob || i > 0 && hasWildcard(dir), join(home, dir, word.Text))
 			}
-			for _, text := range wholes {
-				add(Mention{whole: true}, true, join(home, dir, text))
+			for i, text := range wholes {
+				// If nobody has looked into a searched folder, any file may be there.
+				add(Mention{whole: true, Unlisted: reach == nil && i < searched}, true, join(home, dir, text))
 			}
 		}
 		if reach == nil {
@@ -134,7 +136,7 @@ func (s *shape) mayReach(m *Mention) bool {
 				return true
 			}
 		}
-		return len(s.runs) > 0 && m.holds(names, s.runs)
+		return m.Unlisted || len(s.runs) > 0 && m.holds(names, s.runs)
 	}
 	for i, want := range s.head {
 		if i == len(names) {

@@ -3,6 +3,8 @@ package paths
 import (
 	"slices"
 	"strings"
+
+	"github.com/sayso/sayso/internal/shell"
 )
 
 // A Search reads the files below a folder.
@@ -27,8 +29,43 @@ var (
 	bareOptions = []string{"--recursive", "--line-number", "--ignore-case", "--files-with-matches", "--fixed-strings", "--hidden", "--color"}
 )
 
+// The short options that take a value, in grep and besides those in ripgrep.
+const grepValued, rgValued = "efmABCdDX", "gtTEjMr"
+
+// patternsOf returns the words that are certainly what a grep looks for, and so no paths.
+func patternsOf(script *shell.Script) map[string]bool {
+	patterns := map[string]bool{}
+	for _, words := range script.Commands() {
+		valued := grepValued
+		if words[0] == "rg" {
+			valued += rgValued
+		} else if !slices.Contains(greps, words[0]) {
+			continue
+		}
+		// Any other word could move the pattern, or give one and make the first operand a file.
+		plain := !slices.ContainsFunc(words[1:], func(w string) bool {
+			if strings.HasPrefix(w, "--") {
+				return !slices.Contains(bareOptions, w) && !strings.HasPrefix(w, "--include=") && !strings.HasPrefix(w, "--exclude-dir=")
+			}
+			return strings.Contains(w, "${") || w == "-" || strings.HasPrefix(w, "-") && strings.ContainsAny(w, valued+"*?[")
+		})
+		if all := operands(words); plain && len(all) > 0 {
+			patterns[all[0]] = true
+		}
+	}
+	seen := map[string]bool{}
+	for _, m := range script.Mentions() {
+		if seen[m.Text] || m.Glob { // it is a path elsewhere, or the shell makes paths of it
+			delete(patterns, m.Text)
+		}
+		seen[m.Text] = true
+	}
+	return patterns
+}
+
 // searches returns the folders that a script's commands read through.
-func searches(commands [][]string) (out []Search) {
+func searches(script *shell.Script) (out []Search) {
+	commands, patterns := script.Commands(), patternsOf(script)
 	// What these list may become the words of another command.
 	feeds := slices.ContainsFunc(commands, func(words []string) bool {
 		return words[0] == "xargs" || words[0] == "find" && slices.ContainsFunc(words, func(w string) bool { return strings.Contains(w, "{}") })
@@ -41,8 +78,7 @@ func searches(commands [][]string) (out []Search) {
 		case slices.Contains(searchers, name), slices.Contains(greps, name) && slices.ContainsFunc(words[1:], recurses):
 			like, roots = readSearch(words)
 		case name == "git" && slices.Contains(all, "grep"):
-			_, roots = readSearch(words[slices.Index(words, "grep"):])
-			like.Ignores = !slices.ContainsFunc(words, func(w string) bool { return strings.HasPrefix(w, "--no-") })
+			_, roots = readSearch(words[slices.Index(words, "grep"):]) // it reads tracked files, ignored or not
 		case slices.Contains(folderReaders, name):
 			if roots = all; slices.Contains(copiers, name) && len(all) > 1 && !slices.ContainsFunc(words, movesTarget) {
 				roots = all[:len(all)-1]
@@ -53,7 +89,9 @@ func searches(commands [][]string) (out []Search) {
 			}
 		}
 		for _, like.Root = range roots {
-			out = append(out, like)
+			if !patterns[like.Root] || like.Root == "." {
+				out = append(out, like)
+			}
 		}
 	}
 	return out
@@ -71,9 +109,9 @@ func recurses(word string) bool {
 // the search only where it cannot be misread.
 func readSearch(words []string) (s Search, roots []string) {
 	rg := words[0] == "rg"
-	valued, only := "efmABCdD", "--include"
+	valued, only := grepValued, "--include"
 	if rg {
-		valued, only = valued+"gtTEjMr", "--glob"
+		valued, only = valued+rgValued, "--glob"
 	}
 	s.Ignores = rg
 	narrows, certain, ended := rg || slices.Contains(greps, words[0]), 0, false

@@ -29,7 +29,11 @@ var (
 // wordsOf returns what could be a path in a script, each once.
 func wordsOf(script *shell.Script) (words []shell.Mention) {
 	seen := map[shell.Mention]bool{}
+	patterns := patternsOf(script)
 	for _, mention := range script.Mentions() {
+		if patterns[mention.Text] {
+			continue
+		}
 		for _, text := range candidates(mention.Text) {
 			if word := (shell.Mention{Text: text, Glob: mention.Glob}); !seen[word] && text != "" && len(text) <= maxPath {
 				seen[word], words = true, append(words, word)

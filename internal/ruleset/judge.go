@@ -135,7 +135,7 @@ func (s *Set) mentioned(c *candidate, matched []*rule) string {
 			continue
 		}
 		if why, ok := r.match(c, r.matchMentions); ok {
-			return fmt.Sprintf("it may touch a path of %s: %s", quoteRule(r.Name), why)
+			return fmt.Sprintf("it may touch a path of %s: %s", quoteRule(r.Name), strings.TrimSuffix(why, ", and "+r.When))
 		}
 	}
 	return ""
@@ -254,7 +254,7 @@ func (r *rule) matchMentions(c *candidate) (why string, ok bool) {
 		switch i := slices.IndexFunc(r.paths, func(g *paths.Glob) bool { return g.MayReach(m) }); {
 		case i < 0:
 		case m.Unlisted:
-			return fmt.Sprintf("%.300q has too many files to check against %q", m.Path, r.Paths[i]), true
+			return fmt.Sprintf("the files in %.300q were not all listed, and one may meet %q", m.Path, r.Paths[i]), true
 		default:
 			return fmt.Sprintf("%.300q meets %q", m.Path, r.Paths[i]), true
 		}

@@ -67,7 +67,8 @@ func TestACommandAsksIfItReachesAGuardedPathOnTheDisk(t *testing.T) {
 		"work/link-to-env -> .env", "work/tools/vault -> ../../secrets", "work/tools/up -> ../../other/deep", "work/src/loop -> .",
 		"work/${HOME} -> .env", "work/~ -> .env",
 		"repo/.git/HEAD", "repo/.gitignore = .env\n*.pem", "repo/.env", "repo/a/.env", "repo/b/.ignore = !.env", "repo/b/.env",
-		"repo/c/.gitignore = !*.pem", "repo/c/x.pem", "repo/d/.git/HEAD", "repo/d/.env")
+		"repo/c/.gitignore = !*.pem", "repo/c/x.pem", "repo/d/.git/HEAD", "repo/d/.env",
+		"repo/e/.gitignore = conf/**\n!conf/.env", "repo/e/conf/.env")
 	judgeCommands(t, home+"/work", true, map[call.State][]string{
 		call.Pending: {
 			"cat .e*", "cat .[e]nv", "cat certs/*", "cat c*/a.p?m", "cat ~/s*/key", "cat **/a.*", "grep -hf.env x",
@@ -77,12 +78,14 @@ func TestACommandAsksIfItReachesAGuardedPathOnTheDisk(t *testing.T) {
 			"grep -r x ~", "grep -r x", "grep -rn -A 3 x", "grep x . --recursive", "grep -d recurse x ..", "grep -R x tools", "cd .. && grep -r x", "grep -r x c*",
 			"grep -r --include='.*' x .", "grep -r -e --include=a -e x .", "grep -r --exclude=a --include=b x .", "grep -r --include=a --inc='*' x .",
 			"rg -uu x ../repo/a", "rg --no-ignore x ../repo/a", "rg -g '*' x ../repo/a", "rg x ../repo/b", "rg x ../repo/c", "rg x ../repo/d", "rg x ../other",
-			"cp -r certs /tmp/x", "rm -r ~", "find . | xargs cat", "find certs -exec cat {} +", "git grep --no-index x",
+			"cp -r certs /tmp/x", "rm -r ~", "find . | xargs cat", "find certs -exec cat {} +", "git grep --no-index x", "git grep x", "grep -rX grep x", "rg x ../repo/e",
+			"grep -e x .env", "grep .env -e x", "grep .env .env", "grep .e* x", "grep -r c* src", "grep .env -f src/main.go", "grep -r . .",
 			"cat " + strings.Repeat("x/", 1000) + "{1..200}",
 		},
 		call.Approved: {
 			"ls", "ls -la . .. /", "cat src/*.go", "cat src/*", "cd app && ls", "cd app && cat *", "cd src && grep -r foo | cat", "grep -r foo src", "grep -rn -e foo src app", "grep foo app/*",
 			"grep -rn --include='*.go' foo .", "grep -r --exclude-dir=certs --exclude-dir=tools --include='a.*' x .", "cd src; ls **/*.go",
+			"grep -rn '.*Service' src", "grep -n .env .gitignore", "grep -r certs src",
 			"rg x ../repo/a", "rg -g '*.go' x", "rg --files", "git grep x src", "cp src/main.go .", "find . -name '*.go'", "find src | xargs cat",
 		},
 	})
@@ -91,12 +94,12 @@ func TestACommandAsksIfItReachesAGuardedPathOnTheDisk(t *testing.T) {
 func TestWithoutALookAtTheDiskAGlobIsWhatItCouldMatch(t *testing.T) {
 	home := homeWith(t)
 	judgeCommands(t, home+"/work", false, map[call.State][]string{
-		call.Pending:  {"cat .e*", "cat certs/*", "cat a.p*m", "cat ~/*/key", "cd ~/secrets && cat key", "cd .. && cat secrets/key", "grep -r x ~", "grep -r x /"},
-		call.Approved: {"ls", "ls ~", "cat src/*.go", "cat README*", "cd app && ls", "grep -r foo src"},
+		call.Pending:  {"cat .e*", "cat certs/*", "cat a.p*m", "cat ~/*/key", "cd ~/secrets && cat key", "cd .. && cat secrets/key", "grep -r x ~", "grep -r x /", "grep -r foo src"},
+		call.Approved: {"ls", "ls ~", "cat src/*.go", "cat README*", "cd app && ls", "grep foo src/main.go"},
 	})
 	judgeCommands(t, "", false, map[call.State][]string{
-		call.Pending:  {"cat .e*", "cat secrets/key", "grep -r x ~"},
-		call.Approved: {"ls", "cat src/*.go", "cd app && ls", "grep -r foo src"},
+		call.Pending:  {"cat .e*", "cat secrets/key", "grep -r x ~", "grep -r foo src"},
+		call.Approved: {"ls", "cat src/*.go", "cd app && ls", "grep foo src/main.go"},
 	})
 }
 

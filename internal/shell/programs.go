@@ -86,14 +86,15 @@ var (
 	// assigners are builtins that set variables or change what a name runs.
 	assigners = setOf("alias declare export getopts hash let local mapfile nameref read readarray readonly typeset unset")
 
-	// launchOptions name a program to run, or settings that can. A key is a
-	// program, or git with a subcommand; git's own options come before that.
+	// launchOptions name a program to run, settings that can, or a file for git's readers
+	// to write. A key is a program, or git with a subcommand; git's own options come before that.
 	launchOptions = map[string]set{
 		"go":  setOf("-exec -toolexec -vettool -fixtool -gccgoflags"),
 		"git": setOf("-c --config-env --exec-path"), "git archive": setOf("--exec"), "git bisect": setOf("run"),
 		"git clone": setOf("-c -u --config --template --upload-pack"), "git difftool": setOf("-x --extcmd"),
 		"git fetch": setOf("--upload-pack"), "git grep": setOf("-O --open-files-in-pager"), "git ls-remote": setOf("--exec --upload-pack"),
 		"git pull": setOf("--upload-pack"), "git push": setOf("--exec --receive-pack"), "git rebase": setOf("-x --exec"), "git submodule": setOf("foreach"),
+		"git diff": setOf("--output"), "git log": setOf("--output"), "git show": setOf("--output"),
 		"ag": setOf("--pager"), "cargo": setOf("--config"), "fd": setOf("-x -X --exec --exec-batch"), "make": setOf("-E --eval"),
 		"man": setOf("-H -P --html --pager"), "npm": setOf("--node-options --script-shell"), "rg": setOf("--hostname-bin --pre"),
 		"rsync": setOf("-e --rsh --rsync-path"), "scp": setOf("-D -F -o -S"), "sort": setOf("--compress-program"), "split": setOf("--filter"),

@@ -33,7 +33,7 @@ func (Sender) Send(ctx context.Context, n channel.Notice) error {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return nil
 	case errors.Is(err, exec.ErrNotFound):
-		return fmt.Errorf("%s, which shows desktop notifications, is not on PATH", argv[0])
+		return fmt.Errorf("desktop notifications need %s: %w", argv[0], exec.ErrNotFound)
 	default:
 		return fmt.Errorf("%s: %w: %s", argv[0], err, strings.Join(strings.Fields(string(out)), " "))
 	}

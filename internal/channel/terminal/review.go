@@ -17,7 +17,7 @@ import (
 
 const (
 	pendingChoices = "yes · no [comment] · stop [comment] · edit · always · skip · quit"
-	unknownChoices = "done [comment] if it took effect · failed [comment] if not · skip · quit"
+	unknownChoices = "ok [comment] if it took effect · failed [comment] if not · skip · quit"
 )
 
 // Review shows what waits for the gate's actor, most urgent first, and then
@@ -165,8 +165,8 @@ func (r review) act(ctx, asking context.Context, c *call.Call, line string) (*ca
 		return nil, io.EOF
 	case verb == "skip":
 		return c, nil
-	case !pending && (verb == "done" || verb == "failed"):
-		return r.gate.Resolve(ctx, c.ID, call.Resolution{OK: verb == "done", Comment: comment})
+	case !pending && (verb == "ok" || verb == "failed"):
+		return r.gate.Resolve(ctx, c.ID, call.Resolution{OK: verb == "ok", Comment: comment})
 	case !pending:
 		return nil, nil
 	case IsYes(line):
