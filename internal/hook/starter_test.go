@@ -16,6 +16,7 @@ import (
 	"github.com/sayso/sayso/internal/config"
 	"github.com/sayso/sayso/internal/hook"
 	"github.com/sayso/sayso/internal/install"
+	"github.com/sayso/sayso/internal/testkit"
 )
 
 // A project is a folder in a new home, with a host under its starter rules as the sole gate.
@@ -124,6 +125,7 @@ func TestStarterRulesSeeWhatGeminiSearches(t *testing.T) {
 }
 
 func TestASoleGateAsksBeforeGitRunsARepositorysPrograms(t *testing.T) {
+	testkit.Need(t, "git")
 	p := newProject(t, hook.Claude, "src/main.go")
 	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 	git := func(args ...string) {
