@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"net"
 	"os"
+	"os/user"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -16,6 +17,7 @@ import (
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/config"
+	"github.com/sayso/sayso/internal/testkit"
 )
 
 // A desk is a reviewer with the machine's database open.
@@ -400,4 +402,15 @@ func TestHookInstallWritesNothingAfterAMistake(t *testing.T) {
 	if entries := must(os.ReadDir(h.dir)); len(entries) != 1 {
 		t.Errorf("the home folder holds %v", entries)
 	}
+}
+
+func TestACallUnderTheStarterRulesIsDecidedByAProcessWithoutAHome(t *testing.T) {
+	t.Parallel()
+	if _, err := user.Current(); err != nil {
+		testkit.Missing(t, "an account with a home folder")
+	}
+	h := newHome(t)
+	h.ok("hook", "install", "claude")
+	h.tryHook(h.bashInput("make")).hookSays("asks")
+	h.reviewer("dana").with("HOME=").ok("approve", h.calls()[0].ID, "--db", h.dbPath(), "--config", h.configPath())
 }

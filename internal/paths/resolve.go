@@ -149,10 +149,16 @@ func expand(path string) string {
 	return path
 }
 
+// home asks the system where HOME is not set, as a shell does. A service or a
+// cron job must still be able to read stored rules that say ~.
 func home() string {
 	dir, err := os.UserHomeDir()
 	if err != nil {
-		return ""
+		account, err := user.Current()
+		if err != nil || account.HomeDir == "" {
+			return ""
+		}
+		dir = account.HomeDir
 	}
 	return clean(slashed(dir))
 }
