@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sayso/sayso/internal/childenv"
 	"github.com/sayso/sayso/internal/paths"
 	"github.com/sayso/sayso/internal/shell"
 )
@@ -52,7 +53,7 @@ func gitReason(ctx context.Context, cwd string, script *shell.Script) string {
 func checkRepository(ctx context.Context, dir string) (submodules []string, err error) {
 	git := func(separator string, args ...string) ([]string, error) {
 		cmd := exec.CommandContext(ctx, "git", args...)
-		cmd.Dir = dir
+		cmd.Dir, cmd.Env = dir, childenv.Environ()
 		out, err := cmd.Output()
 		if err != nil {
 			return nil, fmt.Errorf("git %s: %w", args[0], err)

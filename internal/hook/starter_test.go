@@ -161,3 +161,16 @@ func TestASoleGateAsksBeforeGitRunsARepositorysPrograms(t *testing.T) {
 	p.write(".git/hooks/post-index-change", "")
 	p.expect("hook", "Bash", "git status")
 }
+
+func TestTheLookAtARepositoryGivesGitNoTokenOfOurs(t *testing.T) {
+	testkit.Need(t, "sh")
+	p := newProject(t, hook.Claude)
+	p.write("bin/git", "#!/bin/sh\necho \"token=$SAYSO_TOKEN.\" >seen\nexit 1\n")
+	p.check(os.Chmod(filepath.Join(p.dir, "bin", "git"), 0o700))
+	t.Setenv("PATH", filepath.Join(p.dir, "bin"))
+	t.Setenv("SAYSO_TOKEN", "sayso_made_up")
+	p.expect("git may do more", "Bash", "git status")
+	if seen, err := os.ReadFile(filepath.Join(p.dir, "seen")); string(seen) != "token=.\n" {
+		t.Errorf("git saw %q, %v", seen, err)
+	}
+}
