@@ -11,6 +11,7 @@ import (
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/gate"
 	"github.com/sayso/sayso/internal/life"
+	"github.com/sayso/sayso/internal/locate"
 	"github.com/sayso/sayso/internal/runner"
 	"github.com/sayso/sayso/tool"
 )
@@ -147,7 +148,7 @@ func (d *driver) start(ctx context.Context, w *work, c *call.Call) error {
 		claim.Definition = cmp.Or(hash, "none")
 	}
 	if len(c.Paths) > 0 || c.Edit != nil || gate.Rules(d.gate).NamesPathArgs() {
-		claim.Paths, claim.Links = d.locate(c.Scope, c.Args)
+		claim.Paths, claim.Links = d.locate(c.Scope, locate.Decode(c.Args))
 	}
 	if c, _, err = w.tx.Claim(c.ID, claim); err == nil && c.State == call.Running {
 		d.started = &startedCall{c, t, asked}

@@ -154,13 +154,14 @@ func (d *driver) prepare(ctx context.Context, asked model.ToolCall) (*gate.Propo
 		Requester:    d.state.Requester, Context: display.Start(d.state.request, contextBytes),
 		FolderUnknown: !filepath.IsAbs(t.Scope),
 	}
-	req.Paths, req.Links = d.locate(t.Scope, req.Args)
-	req.Reach = locate.Reach(t.Name, d.folderOf(t.Scope), locate.Decode(req.Args))
+	args := locate.Decode(req.Args)
+	req.Paths, req.Links = d.locate(t.Scope, args)
+	req.Reach = locate.Reach(t.Name, d.folderOf(t.Scope), args)
 	return gate.Prepare(ctx, d.gate.As(d.owner), req, gate.Turn{Thread: d.thread, Epoch: d.state.epoch, Question: t.Name == AskManager})
 }
 
-func (d *driver) locate(scope string, args stdjson.RawMessage) (paths []string, links map[string]string) {
-	return locate.ResolveFor(scope, d.folderOf(scope), locate.Decode(args), gate.Rules(d.gate).NamesPathArgs())
+func (d *driver) locate(scope string, args map[string]any) (paths []string, links map[string]string) {
+	return locate.ResolveFor(scope, d.folderOf(scope), args, gate.Rules(d.gate).NamesPathArgs())
 }
 
 // folderOf returns where a call's paths start: its scope if that is a folder,

@@ -105,7 +105,8 @@ func judgeCase(rules *ruleset.Set, guard *paths.Guard, c config.Case) testedCase
 		in.Reach = locate.Reach(c.Tool, c.Scope, in.Decoded, hook.Searches(c.Agent, c.Tool, in.Decoded)...)
 	}
 	j := rules.Judge(in)
-	if reason := cmp.Or(locate.Guarded(guard, c.Tool, c.Scope, in.Decoded, in.Paths), guard.Reached(c.Scope, in.Reach)); reason != "" && j.Action != policy.Deny {
+	req := &call.Request{Tool: c.Tool, Scope: c.Scope, Paths: in.Paths, Links: in.Links, Reach: in.Reach}
+	if reason := locate.GuardedRequest(guard, req, in.Decoded); reason != "" && j.Action != policy.Deny {
 		j.Verdict, j.Action = rules.Hold(j.Verdict, reason), policy.Ask
 	}
 	return testedCase{c, j.Action, c.Expect == "" || c.Expect == j.Action, j.Reason, append([]ruleset.Match{}, j.Matches...), j.Needs}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/exact"
@@ -45,12 +46,13 @@ func Resolve(cwd string, args map[string]any, withLinks bool) (resolved []string
 // ResolveFor is Resolve for a call whose scope is not its working folder, so
 // that the gate cannot tell where a relative path leads.
 func ResolveFor(scope, cwd string, args map[string]any, withLinks bool) (resolved []string, links map[string]string) {
-	named, certain := map[string]bool{}, paths.Certain(args)
+	named := map[string]bool{}
+	certain := sync.OnceValue(func() map[string]bool { return paths.Certain(args) }) // a second walk, which most calls are spared
 	for _, name := range paths.Named(args, nil) {
 		named[name] = true
 		target := cmp.Or(follow(cwd, name), noFile)
 		// What may be no file is not tied to a folder that the caller never chose.
-		if target != noFile && !certain[name] && !filepath.IsAbs(scope) && absent(cwd, name) {
+		if target != noFile && !filepath.IsAbs(scope) && !certain()[name] && absent(cwd, name) {
 			target = paths.Lexical("", name)
 		}
 		resolved = append(resolved, target)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/locate"
 )
 
 // An attempt is one request's try at a call. It is the gate as [sayso.Run] sees
@@ -149,7 +150,7 @@ func (a *attempt) recheck(ctx context.Context, c *call.Call) (claim call.Claim, 
 	if a.def, claim.Definition = def, "gone"; def != nil {
 		claim.Definition = def.Hash()
 	}
-	claim.Paths, claim.Links, _ = a.up.locate(c.Tool, c.Args)
+	claim.Paths, claim.Links, _ = a.up.locate(c.Tool, locate.Decode(c.Args))
 	return claim, nil
 }
 

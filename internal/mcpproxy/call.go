@@ -65,8 +65,9 @@ func (s *session) callTool(r *request) *message {
 		Tool: name, Args: json.RawMessage(args), Scope: u.Name, Conversation: s.conversation, Context: s.introduce(r), Join: true,
 		Description: def.Description, Schema: def.Schema, Annotations: def.Annotations, FolderUnknown: true,
 	}
-	req.Paths, req.Links, req.Ask = u.locate(name, req.Args)
-	req.Reach = locate.Reach(name, u.folder, locate.Decode(req.Args))
+	decoded := locate.Decode(req.Args)
+	req.Paths, req.Links, req.Ask = u.locate(name, decoded)
+	req.Reach = locate.Reach(name, u.folder, decoded)
 	req.Ask = cmp.Or(req.Ask, s.guard.Reached(u.folder, req.Reach))
 	a := &attempt{request: r, up: u, name: own, def: def}
 	return a.follow(sayso.Attempt{Request: req, Wait: s.Wait})
@@ -113,8 +114,8 @@ func headersFor(def *call.Definition, args []byte) http.Header {
 // locate resolves a call's paths. The server's working folder is only a guess at
 // where a relative one starts, which may refuse a call or hold it. Request.FolderUnknown
 // keeps it from allowing one.
-func (u *upstream) locate(tool string, text json.RawMessage) (files []string, links map[string]string, ask string) {
-	args, cwd := locate.Decode(text), u.folder
+func (u *upstream) locate(tool string, args map[string]any) (files []string, links map[string]string, ask string) {
+	cwd := u.folder
 	resolved, links := locate.ResolveFor(u.Name, cwd, args, true)
 	ask = cmp.Or(locate.Guarded(u.session.guard, tool, cwd, args, resolved), locate.Guarded(u.session.guard, tool, "", args, nil))
 	for i, name := range paths.Named(args, nil) {

@@ -100,9 +100,11 @@ func until(sought types.Bool, items traits.Iterable, test func(ref.Val) ref.Val)
 
 // within searches a map only if the condition spells it out. Others have text for keys, and may be huge.
 func within(value, container ref.Val, literal bool) ref.Val {
-	if m, ok := container.(traits.Mapper); ok && !literal && kind(value) == "string" {
-		return m.Contains(value)
-	} else if items, isIterable := container.(traits.Iterable); isIterable && (literal || !ok) {
+	if m, isMap := container.(traits.Mapper); isMap && !literal {
+		if kind(value) == "string" {
+			return m.Contains(value)
+		}
+	} else if items, ok := container.(traits.Iterable); ok {
 		return until(types.True, items, func(item ref.Val) ref.Val { return equal(value, item) })
 	}
 	return types.NewErr("it looks for a %s in a %s", kind(value), kind(container))

@@ -24,7 +24,7 @@ type Input struct {
 	Args             json.RawMessage
 	Agent, Requester string
 	Scope            string
-	// Paths, Links, Reach and Question are as in [call.Request].
+	// Paths, Links and Reach are as in [call.Request], and Question as in [call.Ledger].
 	Paths    []string
 	Links    map[string]string
 	Reach    *call.Reach
