@@ -30,7 +30,7 @@ func (x *exchange) readBody(limit int64) ([]byte, error) {
 	case size < 0:
 		size = limit
 	}
-	_ = http.NewResponseController(x.w).SetReadDeadline(x.server.deadline(size))
+	_ = http.NewResponseController(x.w).SetReadDeadline(deadline(size))
 	// Memory follows what arrives, not what is announced.
 	body := bytes.NewBuffer(make([]byte, 0, min(size, 32<<10)+bytes.MinRead))
 	_, err := body.ReadFrom(http.MaxBytesReader(x.w, x.r.Body, limit))

@@ -77,6 +77,7 @@ func streamEvents(x *exchange, p *streamParams, _ *none) (_ none, err error) {
 		// However it ends, the client comes back and is told then.
 		_ = x.follow(f)
 	}
+	_ = http.NewResponseController(x.w).SetWriteDeadline(deadline(0)) // net/http has yet to write the stream's end
 	x.record(http.StatusOK, nil)
 	return none{}, nil
 }
@@ -118,7 +119,7 @@ func (x *exchange) follow(f call.EventFilter) error {
 }
 
 func (x *exchange) relay(ctx context.Context, pages <-chan []call.Event, revoked <-chan struct{}) error {
-	heartbeat := time.NewTicker(x.server.patience)
+	heartbeat := time.NewTicker(patience)
 	defer heartbeat.Stop()
 	for {
 		var text []byte
@@ -148,7 +149,8 @@ func (x *exchange) relay(ctx context.Context, pages <-chan []call.Event, revoked
 
 func (x *exchange) push(text []byte) error {
 	control := http.NewResponseController(x.w)
-	_ = control.SetWriteDeadline(x.server.deadline(int64(len(text))).Add(x.server.patience)) // lasts past the next heartbeat
+	_ = control.SetWriteDeadline(deadline(int64(len(text))))
+	defer x.hold()
 	if _, err := x.w.Write(text); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/testkit"
 	"github.com/sayso/sayso/internal/token"
 )
 
@@ -67,21 +68,22 @@ func TestStreamResumesWithoutGapOrRepeat(t *testing.T) {
 }
 
 func TestStreamEndsWhenItsSignInDoes(t *testing.T) {
-	t.Parallel()
-	var signedOut atomic.Bool
-	f := start(t, setup{patience: time.Hour, opts: Options{Authenticate: func(*http.Request) (call.Actor, bool) {
-		return call.Actor{Role: call.Reviewer, Name: "dana"}, !signedOut.Load()
-	}}})
-	secret, revoke := f.token(token.Agent, "bot")
-	byToken := f.stream(secret, "")
-	if revoke(); byToken.next().Type != "" {
-		t.Error("a revoked token got an event")
-	}
-	byHost := f.stream("", "")
-	signedOut.Store(true)
-	if f.submit(pay); byHost.next().Type != "" {
-		t.Error("someone signed out got an event")
-	}
+	inFakeTime(t, func(t *testing.T) {
+		var signedOut atomic.Bool
+		f := start(t, setup{start: testkit.InMemory, opts: Options{Authenticate: func(*http.Request) (call.Actor, bool) {
+			return call.Actor{Role: call.Reviewer, Name: "dana"}, !signedOut.Load()
+		}}})
+		secret, revoke := f.token(token.Agent, "bot")
+		byToken, began := f.stream(secret, ""), time.Now()
+		if revoke(); byToken.next().Type != "" || time.Since(began) >= patience {
+			t.Error("a revoked token got an event, or kept its stream until a heartbeat")
+		}
+		byHost := f.stream("", "")
+		signedOut.Store(true)
+		if f.submit(pay); byHost.next().Type != "" {
+			t.Error("someone signed out got an event")
+		}
+	})
 }
 
 func TestDeadlineIsAppliedWithNobodyAsking(t *testing.T) {

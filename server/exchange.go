@@ -18,7 +18,9 @@ import (
 )
 
 const (
-	// slowestRate, in bytes a second, adds time for large bodies to the server's patience.
+	// patience is how long a client may take over a small body, either way.
+	patience = 10 * time.Second
+	// slowestRate, in bytes a second, adds time for large bodies.
 	slowestRate = 256 << 10
 	longestWait = 5 * time.Minute
 )
@@ -47,20 +49,21 @@ func (s *Server) begin(w http.ResponseWriter, r *http.Request) *exchange {
 // limitTime gives every request deadlines, whatever those of the host's server.
 // Setting one fails only for a writer that has none, so errors are ignored here
 // and below.
-func (s *Server) limitTime(w http.ResponseWriter, r *http.Request) {
+func limitTime(w http.ResponseWriter, r *http.Request) {
 	control := http.NewResponseController(w)
 	// With no body, net/http is already reading to notice a hang-up, and would take a deadline for one.
 	if r.ContentLength != 0 {
-		_ = control.SetReadDeadline(s.deadline(0))
+		_ = control.SetReadDeadline(deadline(0))
 	}
 	_ = control.SetWriteDeadline(time.Now().Add(2 * time.Minute))
 }
 
-func (s *Server) deadline(bytes int64) time.Time {
-	return time.Now().Add(s.patience + time.Duration(bytes)*time.Second/slowestRate)
+func deadline(bytes int64) time.Time {
+	return time.Now().Add(patience + time.Duration(bytes)*time.Second/slowestRate)
 }
 
 // hold lifts the write deadline until the next write, for a request that waits.
+// Under HTTP/2 a deadline resets the stream even when nothing is being written.
 func (x *exchange) hold() { _ = http.NewResponseController(x.w).SetWriteDeadline(time.Time{}) }
 
 // poll runs wait until its time is up or the server closes, which are not
@@ -149,7 +152,7 @@ func (x *exchange) reply(value any) {
 func (x *exchange) send(status int, mediaType string, body []byte) {
 	x.w.Header().Set("Content-Type", mediaType)
 	x.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	_ = http.NewResponseController(x.w).SetWriteDeadline(x.server.deadline(int64(len(body))))
+	_ = http.NewResponseController(x.w).SetWriteDeadline(deadline(int64(len(body))))
 	x.w.WriteHeader(status)
 	_, _ = x.w.Write(body) // a client that has gone can be told nothing
 }

@@ -47,12 +47,11 @@ type setup struct {
 	location string
 	model    model.Model
 	// paying runs inside the pay tool.
-	paying   func(ctx context.Context)
-	opts     Options
-	noAgent  bool
-	patience time.Duration
-	mount    func(*Server) http.Handler
-	start    func(*httptest.Server)
+	paying  func(ctx context.Context)
+	opts    Options
+	noAgent bool
+	mount   func(*Server) http.Handler
+	start   func(*httptest.Server)
 }
 
 type fixture struct {
@@ -119,9 +118,6 @@ func start(t testing.TB, s setup) *fixture {
 		}}}))
 	}
 	f.server = must(New(f.gate, s.opts))
-	if s.patience != 0 {
-		f.server.patience = s.patience
-	}
 	var handler http.Handler = f.server
 	if s.mount != nil {
 		handler = s.mount(f.server)

@@ -69,8 +69,6 @@ type Server struct {
 	mux     *http.ServeMux
 	api     huma.API
 	origins http.CrossOriginProtection
-	// patience is how long a client may take over a small body, either way.
-	patience time.Duration
 	// jobs run until Run's context ends. An error from one ends Run.
 	jobs []func(context.Context) error
 	// closing ends when requests are to stop waiting.
@@ -89,7 +87,7 @@ func New(g *sayso.Gate, opts Options) (*Server, error) {
 	if opts.AuditKey == "" && gate.StoreOf(g).AuditKey() == "" {
 		return nil, errors.New("a server on PostgreSQL needs Options.AuditKey: the file, made at first use, of the key that seals the log")
 	}
-	s := &Server{gate: g, opts: opts, log: cmp.Or(opts.Logger, gate.LoggerOf(g)), mux: http.NewServeMux(), patience: 10 * time.Second}
+	s := &Server{gate: g, opts: opts, log: cmp.Or(opts.Logger, gate.LoggerOf(g)), mux: http.NewServeMux()}
 	if err := s.locate(); err != nil {
 		return nil, err
 	}
@@ -133,7 +131,7 @@ func (s *Server) locate() error {
 
 // ServeHTTP answers one request.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s.limitTime(w, r)
+	limitTime(w, r)
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if _, err := anonymous.Person(r); err != nil {

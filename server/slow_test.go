@@ -8,85 +8,115 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/testkit"
 )
 
+// inFakeTime is for tests of time limits. Their servers start with [testkit.InMemory].
+func inFakeTime(t *testing.T, test func(*testing.T)) {
+	t.Parallel()
+	synctest.Test(t, test)
+}
+
 // raw sends the start of a request, and nothing more.
-func (f *fixture) raw(secret, line, rest string) *net.TCPConn {
-	conn := must(net.Dial("tcp", f.http.Listener.Addr().String())).(*net.TCPConn)
+func (f *fixture) raw(secret, line, rest string) net.Conn {
+	conn := must(f.http.Client().Transport.(*http.Transport).DialContext(f.t.Context(), "", ""))
 	f.t.Cleanup(func() { conn.Close() })
-	must(fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n%s", line, secret, rest))
+	// The server may answer before it has read it all.
+	go fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n%s", line, secret, rest)
 	return conn
 }
 
-func statusFrom(r io.Reader) int { return must(http.ReadResponse(bufio.NewReader(r), nil)).StatusCode }
-
-func TestRefusalComesBeforeTheBody(t *testing.T) {
-	t.Parallel()
-	f := start(t, setup{patience: time.Hour})
-	for _, c := range []struct {
-		secret     string
-		size, want int
-	}{{"none", 100, 401}, {f.dana, 100, 403}, {f.bot, maxBody + 1, 413}} {
-		if got := statusFrom(f.raw(c.secret, "POST /v1/calls", fmt.Sprintf("Content-Length: %d\r\n\r\n", c.size))); got != c.want {
-			t.Errorf("status %d, want %d", got, c.want)
+func TestRefusalComesBeforeTheEndOfTheBody(t *testing.T) {
+	inFakeTime(t, func(t *testing.T) {
+		f := start(t, setup{start: testkit.InMemory})
+		sized := func(n int) string { return fmt.Sprintf("Content-Length: %d\r\n\r\n", n) }
+		for _, c := range []struct {
+			secret, rest string
+			want         int
+		}{
+			{"none", sized(100), 401}, {f.dana, sized(100), 403}, {f.bot, sized(maxBody + 1), 413},
+			{f.bot, fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n%s", 1<<30, strings.Repeat(" ", maxBody+8192)), 413},
+		} {
+			began := time.Now()
+			got := must(http.ReadResponse(bufio.NewReader(f.raw(c.secret, "POST /v1/calls", c.rest)), nil)).StatusCode
+			if got != c.want || time.Since(began) >= patience {
+				t.Errorf("status %d after %s, want %d at once", got, time.Since(began), c.want)
+			}
 		}
-	}
-}
-
-func TestBodyOfUnstatedLengthIsLimited(t *testing.T) {
-	t.Parallel()
-	f := start(t, setup{})
-	conn := f.raw(f.bot, "POST /v1/calls", fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n%s", 1<<30, strings.Repeat(" ", maxBody+8192)))
-	if got := statusFrom(conn); got != 413 {
-		t.Errorf("status %d", got)
-	}
+	})
 }
 
 func TestStalledBodyLosesItsConnection(t *testing.T) {
-	t.Parallel()
-	f := start(t, setup{patience: 100 * time.Millisecond})
-	for _, c := range [][3]string{{f.bot, "POST /v1/calls", "408"}, {"none", "POST /v1/calls", "401"}, {"none", "GET /healthz", ""}} {
-		// Reading ends only when the server hangs up.
-		if text, _ := io.ReadAll(f.raw(c[0], c[1], "Content-Length: 100\r\n\r\n{")); !strings.Contains(string(text), c[2]) {
-			t.Errorf("%s: %s", c[1], text)
-		}
-	}
-}
-
-func TestClientThatDoesNotReadIsDropped(t *testing.T) {
-	t.Parallel()
-	closed := make(chan struct{}, 8)
-	f := start(t, setup{patience: 50 * time.Millisecond, start: func(s *httptest.Server) {
-		s.Config.ConnState = func(conn net.Conn, state http.ConnState) {
-			if _ = conn.(*net.TCPConn).SetWriteBuffer(4096); state == http.StateClosed {
-				closed <- struct{}{}
+	inFakeTime(t, func(t *testing.T) {
+		f := start(t, setup{start: testkit.InMemory})
+		for _, c := range [][3]string{{f.bot, "POST /v1/calls", "408"}, {"none", "POST /v1/calls", "401"}, {"none", "GET /healthz", ""}} {
+			conn := f.raw(c[0], c[1], "Content-Length: 100\r\n\r\n{")
+			_ = conn.SetReadDeadline(time.Now().Add(2 * patience))
+			if text, err := io.ReadAll(conn); err != nil || !strings.Contains(string(text), c[2]) {
+				t.Errorf("%s: %v, %s", c[1], err, text)
 			}
 		}
-		s.Start()
-	}})
-	c := must(f.gate.Submit(t.Context(), requestOfSize(256<<10)))
-	for _, path := range []string{"/v1/calls/" + c.ID, "/v1/events?after=0"} {
-		_ = f.raw(f.dana, "GET "+path, "\r\n").SetReadBuffer(4096)
-	}
-	<-closed
-	<-closed
+	})
+}
+
+func TestClientThatStopsReadingIsDropped(t *testing.T) {
+	inFakeTime(t, func(t *testing.T) {
+		var closed atomic.Int32
+		f := start(t, setup{start: func(s *httptest.Server) {
+			s.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+				if state == http.StateClosed {
+					closed.Add(1)
+				}
+			}
+			testkit.InMemory(s)
+		}})
+		dropped := func(when string) {
+			if time.Sleep(2 * patience); closed.Swap(0) != 1 {
+				t.Errorf("not dropped %s", when)
+			}
+		}
+		c := must(f.gate.Submit(t.Context(), requestOfSize(256<<10)))
+		f.raw(f.dana, "GET /v1/calls/"+c.ID, "\r\n")
+		dropped("at an answer")
+		must(f.raw(f.dana, "GET /v1/events?after=0", "\r\n").Read(make([]byte, 4096)))
+		dropped("at an event")
+		must(f.raw(f.dana, "GET /v1/events", "\r\n").Read(make([]byte, 4096)))
+		f.stop()
+		dropped("at the end of a stream")
+	})
 }
 
 func TestWaitingOutlastsTheTimeLimitsOfServerAndHost(t *testing.T) {
-	t.Parallel()
-	for _, http2 := range []bool{false, true} {
-		f := start(t, setup{patience: 200 * time.Millisecond, start: func(s *httptest.Server) {
-			s.EnableHTTP2, s.Config.ReadTimeout, s.Config.WriteTimeout = http2, 300*time.Millisecond, 300*time.Millisecond
-			s.Config.IdleTimeout = time.Minute
-			s.StartTLS()
-		}})
-		c := must(f.gate.Submit(t.Context(), requestOfSize(1)))
-		events := f.stream(f.dana, "")
-		f.do(f.dana, "GET /v1/calls/"+c.ID+"?wait=700ms", "").want(200, `"state":"pending"`)
-		if f.approve(*c).want(200); events.next().Subject != c.ID {
-			t.Errorf("the stream was cut (HTTP/2: %v)", http2)
-		}
+	for name, speak := range map[string]func(*http.Protocols, bool){"HTTP1": (*http.Protocols).SetHTTP1, "HTTP2": (*http.Protocols).SetUnencryptedHTTP2} {
+		t.Run(name, func(t *testing.T) {
+			inFakeTime(t, func(t *testing.T) {
+				var slow atomic.Bool
+				signIn := func(*http.Request) (call.Actor, bool) {
+					if slow.Swap(false) {
+						time.Sleep(3 * patience) // a gap between two writes is not the client's fault
+					}
+					return call.Actor{Role: call.Reviewer, Name: "dana"}, true
+				}
+				f := start(t, setup{noAgent: true, opts: Options{Authenticate: signIn}, start: func(s *httptest.Server) {
+					s.Config.ReadTimeout, s.Config.WriteTimeout, s.Config.Protocols = time.Second, time.Second, new(http.Protocols)
+					speak(s.Config.Protocols, true)
+					testkit.InMemory(s)
+				}})
+				c := must(f.gate.Submit(t.Context(), requestOfSize(1)))
+				events, next := f.stream("", ""), make(chan call.Event)
+				go func() { next <- events.next() }()
+				slow.Store(true)
+				f.do(f.dana, "GET /v1/calls/"+c.ID+"?wait=3m", "").want(200, `"state":"pending"`)
+				if f.approve(*c).want(200); (<-next).Subject != c.ID {
+					t.Error("the stream was cut")
+				}
+			})
+		})
 	}
 }
