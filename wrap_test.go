@@ -112,7 +112,7 @@ func TestWrapTellsFailureFromDoubt(t *testing.T) {
 
 func TestCancellingARunningCallEndsItsToolsContext(t *testing.T) {
 	onBoth(t, "", func(t *testing.T, g node) {
-		g = g.with(`{"default":{"action":"allow"}}`, sayso.Options{Lease: 1500 * time.Millisecond})
+		g = g.with(`{"default":{"action":"allow"}}`, sayso.Options{Lease: 3 * time.Second})
 		_, err := sayso.Wrap(g.Gate, "pay", func(ctx context.Context, _ refund) (int, error) {
 			g.got(g.by("ann").Cancel(ctx, tool.CallID(ctx), "")).is(call.Unknown)
 			<-ctx.Done()

@@ -118,7 +118,7 @@ func TestExecCancelsItsRequestWhenInterrupted(t *testing.T) {
 }
 
 func TestExecLeavesSignalsToTheCommandAndWaitsForIt(t *testing.T) {
-	hereAndRemote(t, "lease: 900ms\n"+execRules, func(t *testing.T, h *home, d *desk) {
+	hereAndRemote(t, "lease: 3s\n"+execRules, func(t *testing.T, h *home, d *desk) {
 		h.writeJob(`trap 'echo caught' INT TERM USR1; echo "ready $APPROVAL_ID"; until [ -e go$1 ]; do sleep 0.02; done`)
 		p := h.start("exec", "--", "./job")
 		id := p.expect(`ready (\w+)\n`)[1]

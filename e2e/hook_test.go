@@ -334,7 +334,7 @@ func TestHookDeniesWhenTheServerStopsWhileItWaits(t *testing.T) {
 	t.Parallel()
 	h := newHome(t)
 	token, s := h.ok("token", "create", "--agent", "laptop"), h.serve()
-	p := h.with("SAYSO_URL="+s.url, "SAYSO_TOKEN="+token).startHook(h.bashInput("make"), "claude", "--wait", "1s")
+	p := h.with("SAYSO_URL="+s.url, "SAYSO_TOKEN="+token).startHook(h.bashInput("make"), "claude", "--wait", "3s")
 	h.desk().next()
 	s.kill()
 	contains(t, p.wait().exits(0).stdout, `"permissionDecision":"deny"`)

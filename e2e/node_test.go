@@ -99,9 +99,9 @@ func armFault(g *sayso.Gate) (committed func()) {
 	if len(fault) == 0 {
 		return func() {}
 	}
-	continued := make(chan os.Signal, 1)
-	signal.Notify(continued, syscall.SIGCONT)
 	strike := func() {
+		continued := make(chan os.Signal, 1) // made only now, so that an earlier SIGCONT does not count
+		signal.Notify(continued, syscall.SIGCONT)
 		fmt.Println("struck")
 		check(syscall.Kill(os.Getpid(), map[string]syscall.Signal{"kill": syscall.SIGKILL, "stop": syscall.SIGSTOP}[fault[0]]))
 		<-continued

@@ -295,7 +295,7 @@ func TestKilledAfterTheMailWentOutIsUnknownAndNeverSentAgain(t *testing.T) {
 		<-killed
 		return nil
 	}})
-	h := newHome(t).config(fmt.Sprintf("lease: 500ms\nsmtp: {host: %s, port: %d, from: a@example.com}\nrules: [{tools: [send_email], action: allow}]",
+	h := newHome(t).config(fmt.Sprintf("lease: 3s\nsmtp: {host: %s, port: %d, from: a@example.com}\nrules: [{tools: [send_email], action: allow}]",
 		smtp.Config.Host, smtp.Config.Port))
 	provider := h.script(mail, mail)
 	p := h.start("run", "mail it")

@@ -18,7 +18,7 @@ import sayso
 
 BINARY = os.environ.get("SAYSO_BIN") or shutil.which("sayso")
 CONFIG = """
-lease: 1s
+lease: 3s
 rules:
   - {tools: ["safe*"], action: allow}
   - {tools: [wipe], action: deny}

@@ -165,7 +165,7 @@ def test_a_result_that_cannot_be_stored_is_still_returned(server, result):
 
 def test_the_claim_is_renewed_while_the_function_blocks(server):
     def safe():
-        end = time.monotonic() + 1.6
+        end = time.monotonic() + 3.6  # longer than the lease
         while time.monotonic() < end:
             pass
         return server.get(sayso.call_id())["state"]

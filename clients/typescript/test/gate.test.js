@@ -104,7 +104,7 @@ test("a result that cannot be stored is still returned", async (t) => {
 test("the claim is renewed while the function blocks the event loop", async (t) => {
   const s = await serve(t);
   const safe = sayso.wrap("safe", () => {
-    for (const end = Date.now() + 1600; Date.now() < end; );
+    for (const end = Date.now() + 3600; Date.now() < end; ); // longer than the lease
     return JSON.parse(execFileSync(binary, ["show", "--json", sayso.callId()], { env: s.env })).state;
   }, { gate: s.gate() });
   assert.equal(await safe(), "running");

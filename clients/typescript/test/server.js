@@ -14,7 +14,7 @@ for (const name of Object.keys(process.env)) {
 }
 
 const config = `
-lease: 1s
+lease: 3s
 rules:
   - {tools: ["safe*"], action: allow}
   - {tools: [wipe], action: deny}

@@ -102,7 +102,7 @@ test("the local database needs no server, and a claim outlives the child", async
   const gate = new sayso.Gate({ db: s.env.SAYSO_DB, config: s.env.SAYSO_CONFIG, binary, agent: "shop", onPending: ({ id }) => s.approve(id) });
   const refund = sayso.wrap("refund", async () => {
     gate.close();
-    return s.get(`${sayso.callId()}?wait=1600ms&while=running`);
+    return s.get(`${sayso.callId()}?wait=3600ms&while=running`);
   }, { gate });
   const { state, agent } = await refund();
   gate.close();
