@@ -1,0 +1,109 @@
+//go:build unix
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/sayso/sayso/internal/testkit"
+)
+
+// withClone returns a home, and the same home working in its copy of the repository, ../sayso.
+func withClone(t *testing.T) (h, clone *home) {
+	if os.Getenv("SAYSO_TEST_INSTALL") == "" {
+		t.Skip("set SAYSO_TEST_INSTALL to build and install as the manual says, which downloads packages")
+	}
+	t.Parallel()
+	h = newHome(t)
+	clone = h.with()
+	clone.work = filepath.Join(h.dir, "sayso")
+	check(os.Mkdir(clone.work, 0o700))
+	h.install(`(cd "$FROM" && git ls-files -z -co --exclude-standard | tar --null -T - -cf -) | tar -xf - -C ../sayso`,
+		"FROM="+must(filepath.Abs("..")))
+	return h, clone
+}
+
+// install runs a script that builds or downloads. It takes as long as it needs, with
+// the package sources and caches of whoever runs the tests, so it must not start sayso.
+func (h *home) install(script string, env ...string) string {
+	h.t.Helper()
+	cmd := exec.CommandContext(h.t.Context(), "bash", "-ec", script)
+	cmd.Dir, cmd.Env = h.work, append(os.Environ(), env...)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		h.t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	return string(out)
+}
+
+// firstBlock returns a page's first code in a language.
+func firstBlock(t *testing.T, page, language string) string {
+	blocks := manual(t, language)
+	return blocks[slices.IndexFunc(blocks, func(b block) bool { return filepath.Base(b.page) == page })].text
+}
+
+// approved runs a script that waits for a person, and approves its call.
+func (h *home) approved(script string) result {
+	d, p := h.desk(), h.shell(script)
+	d.approve(d.next())
+	return p.wait().exits(0)
+}
+
+func TestInstallGoAsTheManualSays(t *testing.T) {
+	h, clone := withClone(t)
+	goEnv := strings.Fields(h.install("go env GOROOT GOCACHE GOMODCACHE"))
+	clone = clone.with("PATH="+goEnv[0]+"/bin:/usr/bin:/bin", "GOCACHE="+goEnv[1], "GOMODCACHE="+goEnv[2], "GOPROXY=off")
+	readme := strings.Split(firstBlock(t, "README.md", "sh"), "\n")
+	demo, demoServer, install := readme[0], readme[1], readme[3]
+
+	clone.install(install, "GOBIN="+clone.work)
+	clone.shell("./sayso --version").wait().exits(0).says("sayso")
+	p := clone.shell(demo)
+	p.send("yes\n")
+	p.wait().exits(0).says("call.approved", "call.finished")
+	p = clone.shell(strings.Replace(demoServer, "--serve", "--serve --listen 127.0.0.1:0", 1))
+	t.Cleanup(func() { _ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) }) // go run passes no signal on
+	(&served{p, p.expect(`http://127\.0\.0\.1:\d+`)[0]}).do("", "GET", "/v1/calls?state=pending", "").is(200)
+
+	r := consult(clone, "performance.md")
+	r.do("/tmp/", "", "-limit 3s", "-limit 200ms").exits(0)
+	small, _, _ := strings.Cut(r.next(), "\n")
+	clone.shell(strings.ReplaceAll(small, "/tmp/", "")).wait().exits(0)
+
+	h.write("main.go", string(must(os.ReadFile("../examples/wrap/main.go"))))
+	h.install("go mod init example.com/shop\n" + firstBlock(t, "go.md", "sh") + "go build")
+	run := func() result { return h.launch(h.command("./shop", h.dbPath())).wait().exits(0) }
+	run().says("still waiting for a person")
+	h.desk().approve(&h.calls()[0])
+	run().says("done: receipt-A7")
+}
+
+func TestInstallPythonAsTheManualSays(t *testing.T) {
+	h, clone := withClone(t)
+	testkit.Need(t, "python3")
+	clone.install("python3 -m venv ../venv && . ../venv/bin/activate\n" + firstBlock(t, "python.md", "sh"))
+	h.install("test -f ../venv/lib/*/site-packages/sayso/py.typed")
+	h.write("refund.py", firstBlock(t, "python.md", "python"))
+	h.approved("../venv/bin/python refund.py").says("refunded 4200 cents")
+}
+
+func TestInstallTypeScriptAsTheManualSays(t *testing.T) {
+	for name, script := range map[string]string{
+		"from the folder": strings.ReplaceAll(firstBlock(t, "typescript.md", "sh"), "./clients", "../sayso/clients"),
+		"from an archive": "npm pack ../sayso/clients/typescript && npm install ./sayso-*.tgz",
+	} {
+		t.Run(name, func(t *testing.T) {
+			h, _ := withClone(t)
+			h.write("package.json", `{"type":"module"}`)
+			h.write("refund.ts", firstBlock(t, "typescript.md", "ts"))
+			h.install(script + "\n../sayso/clients/typescript/node_modules/.bin/tsc --strict --module nodenext refund.ts")
+			h.with("NODE=" + testkit.Need(t, "node")).approved(`"$NODE" refund.js`).says("refunded 4200 cents on A7")
+		})
+	}
+}
