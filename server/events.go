@@ -77,7 +77,7 @@ func streamEvents(x *exchange, p *streamParams, _ *none) (_ none, err error) {
 		// However it ends, the client comes back and is told then.
 		_ = x.follow(f)
 	}
-	_ = http.NewResponseController(x.w).SetWriteDeadline(deadline(0)) // net/http has yet to write the stream's end
+	x.endHold()
 	x.record(http.StatusOK, nil)
 	return none{}, nil
 }

@@ -66,6 +66,9 @@ func deadline(bytes int64) time.Time {
 // Under HTTP/2 a deadline resets the stream even when nothing is being written.
 func (x *exchange) hold() { _ = http.NewResponseController(x.w).SetWriteDeadline(time.Time{}) }
 
+// endHold limits the time for what net/http writes after the handler has returned.
+func (x *exchange) endHold() { _ = http.NewResponseController(x.w).SetWriteDeadline(deadline(0)) }
+
 // poll runs wait until its time is up or the server closes, which are not
 // errors. Nobody who was signed out meanwhile gets an answer.
 func (x *exchange) poll(limit time.Duration, wait func(ctx context.Context) error) error {

@@ -27,6 +27,7 @@ func (s *Server) mountMCP() {
 			return
 		}
 		x.hold()
+		defer x.endHold()
 		agent := s.gate.As(call.Actor{Role: call.Agent, Name: x.gate.Actor().Name, Channel: "mcp"})
 		var readmitting sync.Mutex // the proxy asks from several goroutines
 		s.opts.Internal.MCP.Answer(w, r, body, agent, func() error {

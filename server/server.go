@@ -2,8 +2,9 @@
 // in any language, the thread API of the built-in agent, health and metrics.
 //
 // A [Server] is an [http.Handler] that can be mounted in another service. It
-// limits the time for bodies and answers itself. The time for request headers
-// is the [http.Server]'s to limit, with ReadHeaderTimeout and IdleTimeout.
+// limits the time for bodies and answers itself. Connections are the
+// [http.Server]'s to limit, with ReadHeaderTimeout, IdleTimeout and
+// HTTP2.WriteByteTimeout.
 package server
 
 import (

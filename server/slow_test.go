@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -14,7 +15,11 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/mcpproxy"
+	"github.com/sayso/sayso/internal/serving"
 	"github.com/sayso/sayso/internal/testkit"
+	"github.com/sayso/sayso/model"
+	"github.com/sayso/sayso/model/scripted"
 )
 
 // inFakeTime is for tests of time limits. Their servers start with [testkit.InMemory].
@@ -68,7 +73,8 @@ func TestStalledBodyLosesItsConnection(t *testing.T) {
 func TestClientThatStopsReadingIsDropped(t *testing.T) {
 	inFakeTime(t, func(t *testing.T) {
 		var closed atomic.Int32
-		f := start(t, setup{start: func(s *httptest.Server) {
+		opts := Options{Internal: serving.Extras{MCP: mcpproxy.NewHandler(mcpproxy.Options{})}}
+		f := start(t, setup{opts: opts, start: func(s *httptest.Server) {
 			s.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 				if state == http.StateClosed {
 					closed.Add(1)
@@ -84,12 +90,60 @@ func TestClientThatStopsReadingIsDropped(t *testing.T) {
 		c := must(f.gate.Submit(t.Context(), requestOfSize(256<<10)))
 		f.raw(f.dana, "GET /v1/calls/"+c.ID, "\r\n")
 		dropped("at an answer")
+		const note = `{"jsonrpc":"2.0","method":"notifications/initialized"}`
+		f.raw(f.bot, "POST /mcp", fmt.Sprintf("Mcp-Protocol-Version: 2099-01-01\r\nContent-Length: %d\r\n\r\n%s", len(note), note))
+		dropped("at an answer with no body")
 		must(f.raw(f.dana, "GET /v1/events?after=0", "\r\n").Read(make([]byte, 4096)))
 		dropped("at an event")
 		must(f.raw(f.dana, "GET /v1/events", "\r\n").Read(make([]byte, 4096)))
 		f.stop()
 		dropped("at the end of a stream")
 	})
+}
+
+// A deafConn stops reading when told to, until its test ends.
+type deafConn struct {
+	net.Conn
+	deaf *atomic.Bool
+	end  <-chan struct{}
+}
+
+func (c deafConn) Read(p []byte) (int, error) {
+	if c.deaf.Load() {
+		<-c.end
+	}
+	return c.Conn.Read(p)
+}
+
+func TestHTTP2ClientThatStopsReadingIsDropped(t *testing.T) {
+	inFakeTime(t, func(t *testing.T) {
+		var deaf, closed atomic.Bool
+		f := start(t, setup{noAgent: true, start: func(s *httptest.Server) {
+			s.Config = serving.HTTP(s.Config.Handler)
+			s.Config.Protocols = new(http.Protocols)
+			s.Config.Protocols.SetUnencryptedHTTP2(true)
+			s.Config.ConnState = func(_ net.Conn, state http.ConnState) { closed.Store(state == http.StateClosed) }
+			testkit.InMemory(s)
+		}})
+		transport := f.http.Client().Transport.(*http.Transport)
+		dial := transport.DialContext
+		transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			return deafConn{must(dial(ctx, network, address)), &deaf, t.Context().Done()}, nil
+		}
+		f.stream(f.dana, "")
+		deaf.Store(true)
+		must(f.gate.Submit(t.Context(), requestOfSize(256<<10)))
+		if time.Sleep(90 * time.Second); !closed.Load() {
+			t.Error("the connection is still open")
+		}
+	})
+}
+
+type slowModel struct{}
+
+func (slowModel) Generate(context.Context, *model.Request) (*model.Turn, error) {
+	time.Sleep(3 * time.Minute)
+	return new(scripted.Say("At last.")), nil
 }
 
 func TestWaitingOutlastsTheTimeLimitsOfServerAndHost(t *testing.T) {
@@ -103,7 +157,7 @@ func TestWaitingOutlastsTheTimeLimitsOfServerAndHost(t *testing.T) {
 					}
 					return call.Actor{Role: call.Reviewer, Name: "dana"}, true
 				}
-				f := start(t, setup{noAgent: true, opts: Options{Authenticate: signIn}, start: func(s *httptest.Server) {
+				f := start(t, setup{model: slowModel{}, opts: Options{Authenticate: signIn}, start: func(s *httptest.Server) {
 					s.Config.ReadTimeout, s.Config.WriteTimeout, s.Config.Protocols = time.Second, time.Second, new(http.Protocols)
 					speak(s.Config.Protocols, true)
 					testkit.InMemory(s)
@@ -116,6 +170,8 @@ func TestWaitingOutlastsTheTimeLimitsOfServerAndHost(t *testing.T) {
 				if f.approve(*c).want(200); (<-next).Subject != c.ID {
 					t.Error("the stream was cut")
 				}
+				f.do(f.bot, "POST /thread", `{"message":"hello"}`).want(200, "At last.")
+				f.do("", "GET /", "", "Sayso-After", "99999", "Sayso-Wait", "1").want(204)
 			})
 		})
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/sayso/sayso/internal/serving"
 )
 
 const defaultListen = "127.0.0.1:3000"
@@ -56,10 +58,8 @@ func (e endpoint) listen() (net.Listener, string, error) {
 
 // serveUntilDone serves until ctx ends, then lets requests and tools finish.
 func serveUntilDone(ctx context.Context, listener net.Listener, handler http.Handler, run func(context.Context) error, logger *slog.Logger) error {
-	httpServer := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
-	}
+	httpServer := serving.HTTP(handler)
+	httpServer.ErrorLog = slog.NewLogLogger(logger.Handler(), slog.LevelWarn)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		if err := httpServer.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
