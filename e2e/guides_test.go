@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"html"
 	"io"
-	"net"
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
@@ -110,12 +109,6 @@ func TestGuideToAPythonTool(t *testing.T) {
 	waiting.wait().exits(0).says("refunded 4200 cents for A7")
 }
 
-func freeAddress() string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 // approveByMail opens a mail's link and presses Approve.
 func approveByMail(t *testing.T, mail smtpserver.Mail) {
 	link := regexp.MustCompile(`http://\S+/mail/\w+`).FindString(mail.Text)
@@ -137,7 +130,7 @@ func approveByMail(t *testing.T, mail smtpserver.Mail) {
 func TestGuidesToATeamAndItsAudit(t *testing.T) {
 	t.Parallel()
 	testkit.Need(t, "curl")
-	smtp, first, second := smtpserver.Start(t, smtpserver.Options{}), freeAddress(), freeAddress()
+	smtp, first, second := smtpserver.Start(t, smtpserver.Options{}), testkit.FreeAddress(), testkit.FreeAddress()
 	ports := strings.NewReplacer("127.0.0.1:3000", first, "127.0.0.1:3001", second)
 	h := newHome(t).with("SAYSO_DB="+testkit.Postgres(t), "SMTP_HOST="+smtp.Config.Host, fmt.Sprint("SMTP_PORT=", smtp.Config.Port), "PUBLIC_URL=http://"+first)
 	r := follow(h, "Run it for a team")

@@ -105,9 +105,7 @@ func conformance(h *home, suite, revision, address string) map[string]string {
 }
 
 func listenFixture(h *home, fixture string, stateless bool) string {
-	free := must(net.Listen("tcp", "127.0.0.1:0"))
-	address := free.Addr().String()
-	check(free.Close())
+	address := testkit.FreeAddress()
 	h.launch(h.command(fixture, "-http="+address, fmt.Sprint("-stateless=", stateless))).expect("listening")
 	// It says so just before it does.
 	for start := time.Now(); ; time.Sleep(time.Millisecond) {

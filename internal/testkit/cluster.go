@@ -3,10 +3,10 @@ package testkit
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -16,7 +16,7 @@ var errNoPostgres = errors.New("PostgreSQL's initdb and pg_ctl, or SAYSO_TEST_PO
 type Cluster struct {
 	URL      string
 	bin, dir string
-	port     int
+	port     string
 }
 
 // NewCluster starts a cluster of the test's own, for stopping and restarting.
@@ -63,16 +63,12 @@ func newCluster() (*Cluster, error) {
 			return nil, err
 		}
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	c.port = listener.Addr().(*net.TCPAddr).Port
-	c.URL = fmt.Sprintf("postgres://sayso@127.0.0.1:%d/postgres?sslmode=disable", c.port)
-	err = c.run("initdb", "-D", "data", "-U", "sayso", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-	if err := errors.Join(err, listener.Close()); err != nil {
+	if err := c.run("initdb", "-D", "data", "-U", "sayso", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(c.dir))
 	}
+	address := FreeAddress()
+	_, c.port, _ = strings.Cut(address, ":")
+	c.URL = "postgres://sayso@" + address + "/postgres?sslmode=disable"
 	return c, c.Start()
 }
 
@@ -80,7 +76,7 @@ func newCluster() (*Cluster, error) {
 // Tests kill processes, not the machine, so it need not sync.
 func (c *Cluster) Start() error {
 	return c.run("pg_ctl", "-D", "data", "-l", "log", "-w", "start", "-o",
-		fmt.Sprintf("-p %d -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off -c max_connections=400", c.port))
+		fmt.Sprintf("-p %s -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off -c max_connections=400", c.port))
 }
 
 // Stop ends the cluster as a crash would.
