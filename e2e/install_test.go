@@ -33,7 +33,7 @@ func withClone(t *testing.T) (h, clone *home) {
 // the package sources and caches of whoever runs the tests, so it must not start sayso.
 func (h *home) install(script string, env ...string) string {
 	h.t.Helper()
-	cmd := exec.CommandContext(h.t.Context(), "bash", "-ec", script)
+	cmd := exec.CommandContext(h.t.Context(), "bash", "-eo", "pipefail", "-c", script)
 	cmd.Dir, cmd.Env = h.work, append(os.Environ(), env...)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
@@ -48,6 +48,19 @@ func firstBlock(t *testing.T, page, language string) string {
 	return blocks[slices.IndexFunc(blocks, func(b block) bool { return filepath.Base(b.page) == page })].text
 }
 
+// lineOf returns the first line of a page's commands that starts so.
+func lineOf(t *testing.T, page, start string) string {
+	for _, b := range manual(t, "sh") {
+		for line := range strings.Lines(b.text) {
+			if filepath.Base(b.page) == page && strings.HasPrefix(line, start) {
+				return line
+			}
+		}
+	}
+	t.Fatalf("%s has no command %q", page, start)
+	return ""
+}
+
 // approved runs a script that waits for a person, and approves its call.
 func (h *home) approved(script string) result {
 	d, p := h.desk(), h.shell(script)
@@ -55,26 +68,36 @@ func (h *home) approved(script string) result {
 	return p.wait().exits(0)
 }
 
+// goRun starts a line of go run, which passes no signal on to what it has built.
+func (h *home) goRun(line string, changes ...string) *process {
+	p := h.shell(strings.NewReplacer(changes...).Replace(line))
+	h.t.Cleanup(func() {
+		select {
+		case <-p.exited:
+		default:
+			_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) // it may just have ended
+		}
+	})
+	return p
+}
+
 func TestInstallGoAsTheManualSays(t *testing.T) {
 	h, clone := withClone(t)
-	goEnv := strings.Fields(h.install("go env GOROOT GOCACHE GOMODCACHE"))
-	clone = clone.with("PATH="+goEnv[0]+"/bin:/usr/bin:/bin", "GOCACHE="+goEnv[1], "GOMODCACHE="+goEnv[2], "GOPROXY=off")
-	readme := strings.Split(firstBlock(t, "README.md", "sh"), "\n")
-	demo, demoServer, install := readme[0], readme[1], readme[3]
+	// With the same settings, go run finds in the cache what the untimed steps have built.
+	for name, value := range decode[map[string]string](t, h.install("go env -json GOCACHE GOMODCACHE GOFLAGS CGO_ENABLED")) {
+		clone = clone.with(name + "=" + value)
+	}
+	clone = clone.with("GOPROXY=off", "PATH="+strings.TrimSpace(h.install("go env GOROOT"))+"/bin:/usr/bin:/bin")
 
-	clone.install(install, "GOBIN="+clone.work)
+	clone.install(lineOf(t, "README.md", "go install ")+"\ngo build ./bench/...", "GOBIN="+clone.work)
 	clone.shell("./sayso --version").wait().exits(0).says("sayso")
-	p := clone.shell(demo)
+	p := clone.goRun(lineOf(t, "README.md", "go run ./cmd/sayso demo  "))
 	p.send("yes\n")
 	p.wait().exits(0).says("call.approved", "call.finished")
-	p = clone.shell(strings.Replace(demoServer, "--serve", "--serve --listen 127.0.0.1:0", 1))
-	t.Cleanup(func() { _ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) }) // go run passes no signal on
+	p = clone.goRun(lineOf(t, "README.md", "go run ./cmd/sayso demo --serve"), "--serve", "--serve --listen 127.0.0.1:0")
 	(&served{p, p.expect(`http://127\.0\.0\.1:\d+`)[0]}).do("", "GET", "/v1/calls?state=pending", "").is(200)
-
-	r := consult(clone, "performance.md")
-	r.do("/tmp/", "", "-limit 3s", "-limit 200ms").exits(0)
-	small, _, _ := strings.Cut(r.next(), "\n")
-	clone.shell(strings.ReplaceAll(small, "/tmp/", "")).wait().exits(0)
+	clone.goRun(lineOf(t, "performance.md", "go run ./bench/cycle"), "/tmp/", "", "-limit 3s", "-limit 1s").wait().exits(0)
+	clone.goRun(lineOf(t, "performance.md", "go run ./bench/scale"), "/tmp/", "").wait().exits(0)
 
 	h.write("main.go", string(must(os.ReadFile("../examples/wrap/main.go"))))
 	h.install("go mod init example.com/shop\n" + firstBlock(t, "go.md", "sh") + "go build")
