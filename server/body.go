@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/serving"
 	"github.com/sayso/sayso/internal/wire"
 )
 
@@ -30,7 +31,7 @@ func (x *exchange) readBody(limit int64) ([]byte, error) {
 	case size < 0:
 		size = limit
 	}
-	_ = http.NewResponseController(x.w).SetReadDeadline(deadline(size))
+	_ = http.NewResponseController(x.w).SetReadDeadline(serving.Deadline(size))
 	// Memory follows what arrives, not what is announced.
 	body := bytes.NewBuffer(make([]byte, 0, min(size, 32<<10)+bytes.MinRead))
 	_, err := body.ReadFrom(http.MaxBytesReader(x.w, x.r.Body, limit))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sayso/sayso/call"
 	"github.com/sayso/sayso/internal/gate"
+	"github.com/sayso/sayso/internal/serving"
 	"github.com/sayso/sayso/internal/wire"
 )
 
@@ -73,7 +74,7 @@ func streamEvents(x *exchange, p *streamParams, _ *none) (_ none, err error) {
 	x.w.Header().Set("Content-Type", eventStream)
 	x.w.Header().Set("X-Accel-Buffering", "no")
 	// The id lets a client resume even if it is cut off before the first event.
-	if x.r.Method != http.MethodHead && x.push(fmt.Appendf(nil, "id: %d\n\n", f.After)) == nil {
+	if x.r.Method != http.MethodHead && serving.Push(x.w, fmt.Appendf(nil, "id: %d\n\n", f.After)) == nil {
 		// However it ends, the client comes back and is told then.
 		_ = x.follow(f)
 	}
@@ -119,7 +120,7 @@ func (x *exchange) follow(f call.EventFilter) error {
 }
 
 func (x *exchange) relay(ctx context.Context, pages <-chan []call.Event, revoked <-chan struct{}) error {
-	heartbeat := time.NewTicker(patience)
+	heartbeat := time.NewTicker(serving.Patience)
 	defer heartbeat.Stop()
 	for {
 		var text []byte
@@ -141,18 +142,8 @@ func (x *exchange) relay(ctx context.Context, pages <-chan []call.Event, revoked
 		if err := x.readmit(); err != nil {
 			return err
 		}
-		if err := x.push(text); err != nil {
+		if err := serving.Push(x.w, text); err != nil {
 			return err
 		}
 	}
-}
-
-func (x *exchange) push(text []byte) error {
-	control := http.NewResponseController(x.w)
-	_ = control.SetWriteDeadline(deadline(int64(len(text))))
-	defer x.hold()
-	if _, err := x.w.Write(text); err != nil {
-		return err
-	}
-	return control.Flush()
 }

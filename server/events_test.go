@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/serving"
 	"github.com/sayso/sayso/internal/testkit"
 	"github.com/sayso/sayso/internal/token"
 )
@@ -75,7 +76,7 @@ func TestStreamEndsWhenItsSignInDoes(t *testing.T) {
 		}}})
 		secret, revoke := f.token(token.Agent, "bot")
 		byToken, began := f.stream(secret, ""), time.Now()
-		if revoke(); byToken.next().Type != "" || time.Since(began) >= patience {
+		if revoke(); byToken.next().Type != "" || time.Since(began) >= serving.Patience {
 			t.Error("a revoked token got an event, or kept its stream until a heartbeat")
 		}
 		byHost := f.stream("", "")

@@ -14,16 +14,11 @@ import (
 
 	"github.com/sayso/sayso"
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/serving"
 	"github.com/sayso/sayso/internal/wire"
 )
 
-const (
-	// patience is how long a client may take over a small body, either way.
-	patience = 10 * time.Second
-	// slowestRate, in bytes a second, adds time for large bodies.
-	slowestRate = 256 << 10
-	longestWait = 5 * time.Minute
-)
+const longestWait = 5 * time.Minute
 
 // An exchange is one request and its answer.
 type exchange struct {
@@ -53,21 +48,18 @@ func limitTime(w http.ResponseWriter, r *http.Request) {
 	control := http.NewResponseController(w)
 	// With no body, net/http is already reading to notice a hang-up, and would take a deadline for one.
 	if r.ContentLength != 0 {
-		_ = control.SetReadDeadline(deadline(0))
+		_ = control.SetReadDeadline(serving.Deadline(0))
 	}
 	_ = control.SetWriteDeadline(time.Now().Add(2 * time.Minute))
 }
 
-func deadline(bytes int64) time.Time {
-	return time.Now().Add(patience + time.Duration(bytes)*time.Second/slowestRate)
-}
-
 // hold lifts the write deadline until the next write, for a request that waits.
-// Under HTTP/2 a deadline resets the stream even when nothing is being written.
 func (x *exchange) hold() { _ = http.NewResponseController(x.w).SetWriteDeadline(time.Time{}) }
 
 // endHold limits the time for what net/http writes after the handler has returned.
-func (x *exchange) endHold() { _ = http.NewResponseController(x.w).SetWriteDeadline(deadline(0)) }
+func (x *exchange) endHold() {
+	_ = http.NewResponseController(x.w).SetWriteDeadline(serving.Deadline(0))
+}
 
 // poll runs wait until its time is up or the server closes, which are not
 // errors. Nobody who was signed out meanwhile gets an answer.
@@ -155,7 +147,7 @@ func (x *exchange) reply(value any) {
 func (x *exchange) send(status int, mediaType string, body []byte) {
 	x.w.Header().Set("Content-Type", mediaType)
 	x.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	_ = http.NewResponseController(x.w).SetWriteDeadline(deadline(int64(len(body))))
+	_ = http.NewResponseController(x.w).SetWriteDeadline(serving.Deadline(int64(len(body))))
 	x.w.WriteHeader(status)
 	_, _ = x.w.Write(body) // a client that has gone can be told nothing
 }

@@ -50,7 +50,7 @@ func TestRefusalComesBeforeTheEndOfTheBody(t *testing.T) {
 		} {
 			began := time.Now()
 			got := must(http.ReadResponse(bufio.NewReader(f.raw(c.secret, "POST /v1/calls", c.rest)), nil)).StatusCode
-			if got != c.want || time.Since(began) >= patience {
+			if got != c.want || time.Since(began) >= serving.Patience {
 				t.Errorf("status %d after %s, want %d at once", got, time.Since(began), c.want)
 			}
 		}
@@ -62,7 +62,7 @@ func TestStalledBodyLosesItsConnection(t *testing.T) {
 		f := start(t, setup{start: testkit.InMemory})
 		for _, c := range [][3]string{{f.bot, "POST /v1/calls", "408"}, {"none", "POST /v1/calls", "401"}, {"none", "GET /healthz", ""}} {
 			conn := f.raw(c[0], c[1], "Content-Length: 100\r\n\r\n{")
-			_ = conn.SetReadDeadline(time.Now().Add(2 * patience))
+			_ = conn.SetReadDeadline(time.Now().Add(2 * serving.Patience))
 			if text, err := io.ReadAll(conn); err != nil || !strings.Contains(string(text), c[2]) {
 				t.Errorf("%s: %v, %s", c[1], err, text)
 			}
@@ -83,7 +83,7 @@ func TestClientThatStopsReadingIsDropped(t *testing.T) {
 			testkit.InMemory(s)
 		}})
 		dropped := func(when string) {
-			if time.Sleep(2 * patience); closed.Swap(0) != 1 {
+			if time.Sleep(2 * serving.Patience); closed.Swap(0) != 1 {
 				t.Errorf("not dropped %s", when)
 			}
 		}
@@ -153,7 +153,7 @@ func TestWaitingOutlastsTheTimeLimitsOfServerAndHost(t *testing.T) {
 				var slow atomic.Bool
 				signIn := func(*http.Request) (call.Actor, bool) {
 					if slow.Swap(false) {
-						time.Sleep(3 * patience) // a gap between two writes is not the client's fault
+						time.Sleep(3 * serving.Patience) // a gap between two writes is not the client's fault
 					}
 					return call.Actor{Role: call.Reviewer, Name: "dana"}, true
 				}

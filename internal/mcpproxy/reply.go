@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sayso/sayso/call"
+	"github.com/sayso/sayso/internal/serving"
 )
 
 // A reply is the answer to one HTTP request: an event stream, or a JSON body
@@ -32,9 +33,6 @@ func (r *reply) write(status int, text []byte) bool {
 	if r.over {
 		return false
 	}
-	// A client that stops reading must not hold up a server that others share.
-	control := http.NewResponseController(r.w)
-	_ = control.SetWriteDeadline(time.Now().Add(10*time.Second + time.Duration(len(text))*time.Second/(256<<10)))
 	switch {
 	case r.streaming && status != 0:
 		text = frame(text)
@@ -46,10 +44,13 @@ func (r *reply) write(status int, text []byte) bool {
 		r.w.Header().Set("Content-Type", "text/event-stream")
 		r.w.Header().Set("X-Accel-Buffering", "no")
 	}
-	_, err := r.w.Write(text)
-	if status == 0 && err == nil {
-		err = control.Flush()
-		_ = control.SetWriteDeadline(time.Time{})
+	// A client that stops reading must not hold up a server that others share.
+	var err error
+	if status == 0 {
+		err = serving.Push(r.w, text)
+	} else {
+		_ = http.NewResponseController(r.w).SetWriteDeadline(serving.Deadline(int64(len(text))))
+		_, err = r.w.Write(text)
 	}
 	r.over = err != nil || status != 0
 	return err == nil

@@ -1,4 +1,5 @@
-// Package serving holds the settings of a server that only the sayso command gives it.
+// Package serving holds what the server shares with the MCP proxy and the sayso
+// command: limits on time, and the settings that only the command gives it.
 package serving
 
 import (
