@@ -53,8 +53,8 @@ func Respond(ctx context.Context, g *sayso.Gate, id, text string, position int) 
 
 // Cancel stops a thread of any agent.
 func Cancel(ctx context.Context, g *sayso.Gate, id, comment string) (*Thread, error) {
-	if len(comment) > call.MaxText {
-		return nil, call.Errorf(call.ErrTooLarge, "the comment is %d bytes; the limit is %d", len(comment), call.MaxText)
+	if err := gate.CheckComment(comment); err != nil {
+		return nil, err
 	}
 	if comment != "" {
 		comment = ": " + comment

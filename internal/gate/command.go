@@ -155,7 +155,7 @@ func freezeOutput(output []byte) (json.RawMessage, error) {
 
 // Cancel withdraws a call. One that has started becomes unknown.
 func (g *Gate) Cancel(ctx context.Context, id, comment string) (*call.Call, error) {
-	if err := cmp.Or(g.require("cancel a call", call.Agent, call.Reviewer, call.Admin), checkText(call.MaxText, "the comment", comment)); err != nil {
+	if err := cmp.Or(g.require("cancel a call", call.Agent, call.Reviewer, call.Admin), CheckComment(comment)); err != nil {
 		return nil, err
 	}
 	return g.command(ctx, func(tx *Tx) (c *call.Call, refusal, err error) {

@@ -55,7 +55,7 @@ func checkDecision(d call.Decision) error {
 	case d.Approved && d.Stop:
 		return call.Errorf(call.ErrInvalid, "only a denial can stop the run")
 	}
-	return checkText(call.MaxText, "the comment", d.Comment)
+	return CheckComment(d.Comment)
 }
 
 // identify finds a reviewer's groups. Where the call's rules and today's both
@@ -101,7 +101,7 @@ func (tx *Tx) revise(c *call.Call, rules *ruleset.Set, args []byte) (*life.Revis
 
 // Resolve settles an unknown call with what the actor found out.
 func (g *Gate) Resolve(ctx context.Context, id string, r call.Resolution) (*call.Call, error) {
-	if err := cmp.Or(g.require("resolve a call", call.Reviewer), checkText(call.MaxText, "the comment", r.Comment)); err != nil {
+	if err := cmp.Or(g.require("resolve a call", call.Reviewer), CheckComment(r.Comment)); err != nil {
 		return nil, err
 	}
 	return g.command(ctx, func(tx *Tx) (c *call.Call, refusal, err error) {

@@ -152,3 +152,6 @@ func checkText(limit int, pairs ...string) error {
 	}
 	return nil
 }
+
+// CheckComment refuses a comment that is past the limit.
+func CheckComment(comment string) error { return checkText(call.MaxText, "the comment", comment) }
