@@ -29,11 +29,16 @@ func blocksOf(page, text string) (blocks []block) {
 	return blocks
 }
 
+// codeOf returns the blocks in a language of the page at a path.
+func codeOf(page, language string) []block {
+	return slices.DeleteFunc(blocksOf(page, string(must(os.ReadFile(page)))), func(b block) bool { return b.language != language })
+}
+
 func manual(t *testing.T, language string) (blocks []block) {
 	for _, page := range pages() {
-		blocks = append(blocks, blocksOf(page, string(must(os.ReadFile(page))))...)
+		blocks = append(blocks, codeOf(page, language)...)
 	}
-	if blocks = slices.DeleteFunc(blocks, func(b block) bool { return b.language != language }); len(blocks) == 0 {
+	if len(blocks) == 0 {
 		t.Fatalf("the manual has no %s", language)
 	}
 	return blocks

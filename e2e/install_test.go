@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -42,17 +41,11 @@ func (h *home) install(script string, env ...string) string {
 	return string(out)
 }
 
-// firstBlock returns a page's first code in a language.
-func firstBlock(t *testing.T, page, language string) string {
-	blocks := manual(t, language)
-	return blocks[slices.IndexFunc(blocks, func(b block) bool { return filepath.Base(b.page) == page })].text
-}
-
 // lineOf returns the first line of a page's commands that starts so.
 func lineOf(t *testing.T, page, start string) string {
-	for _, b := range manual(t, "sh") {
+	for _, b := range codeOf(page, "sh") {
 		for line := range strings.Lines(b.text) {
-			if filepath.Base(b.page) == page && strings.HasPrefix(line, start) {
+			if strings.HasPrefix(line, start) {
 				return line
 			}
 		}
@@ -89,18 +82,18 @@ func TestInstallGoAsTheManualSays(t *testing.T) {
 	}
 	clone = clone.with("GOPROXY=off", "PATH="+strings.TrimSpace(h.install("go env GOROOT"))+"/bin:/usr/bin:/bin")
 
-	clone.install(lineOf(t, "README.md", "go install ")+"\ngo build ./bench/...", "GOBIN="+clone.work)
+	clone.install(lineOf(t, "../README.md", "go install ")+"\ngo build ./bench/...", "GOBIN="+clone.work)
 	clone.shell("./sayso --version").wait().exits(0).says("sayso")
-	p := clone.goRun(lineOf(t, "README.md", "go run ./cmd/sayso demo  "))
+	p := clone.goRun(lineOf(t, "../README.md", "go run ./cmd/sayso demo  "))
 	p.send("yes\n")
 	p.wait().exits(0).says("call.approved", "call.finished")
-	p = clone.goRun(lineOf(t, "README.md", "go run ./cmd/sayso demo --serve"), "--serve", "--serve --listen 127.0.0.1:0")
+	p = clone.goRun(lineOf(t, "../README.md", "go run ./cmd/sayso demo --serve"), "--serve", "--serve --listen 127.0.0.1:0")
 	(&served{p, p.expect(`http://127\.0\.0\.1:\d+`)[0]}).do("", "GET", "/v1/calls?state=pending", "").is(200)
-	clone.goRun(lineOf(t, "performance.md", "go run ./bench/cycle"), "/tmp/", "", "-limit 3s", "-limit 1s").wait().exits(0)
-	clone.goRun(lineOf(t, "performance.md", "go run ./bench/scale"), "/tmp/", "").wait().exits(0)
+	clone.goRun(lineOf(t, "../docs/performance.md", "go run ./bench/cycle"), "/tmp/", "", "-limit 3s", "-limit 1s").wait().exits(0)
+	clone.goRun(lineOf(t, "../docs/performance.md", "go run ./bench/scale"), "/tmp/", "").wait().exits(0)
 
 	h.write("main.go", string(must(os.ReadFile("../examples/wrap/main.go"))))
-	h.install("go mod init example.com/shop\n" + firstBlock(t, "go.md", "sh") + "go build")
+	h.install("go mod init example.com/shop\n" + codeOf("../docs/go.md", "sh")[0].text + "go build")
 	run := func() result { return h.launch(h.command("./shop", h.dbPath())).wait().exits(0) }
 	run().says("still waiting for a person")
 	h.desk().approve(&h.calls()[0])
@@ -110,21 +103,21 @@ func TestInstallGoAsTheManualSays(t *testing.T) {
 func TestInstallPythonAsTheManualSays(t *testing.T) {
 	h, clone := withClone(t)
 	testkit.Need(t, "python3")
-	clone.install("python3 -m venv ../venv && . ../venv/bin/activate\n" + firstBlock(t, "python.md", "sh"))
+	clone.install("python3 -m venv ../venv && . ../venv/bin/activate\n" + codeOf("../docs/python.md", "sh")[0].text)
 	h.install("test -f ../venv/lib/*/site-packages/sayso/py.typed")
-	h.write("refund.py", firstBlock(t, "python.md", "python"))
+	h.write("refund.py", codeOf("../docs/python.md", "python")[0].text)
 	h.approved("../venv/bin/python refund.py").says("refunded 4200 cents")
 }
 
 func TestInstallTypeScriptAsTheManualSays(t *testing.T) {
 	for name, script := range map[string]string{
-		"from the folder": strings.ReplaceAll(firstBlock(t, "typescript.md", "sh"), "./clients", "../sayso/clients"),
+		"from the folder": strings.ReplaceAll(codeOf("../docs/typescript.md", "sh")[0].text, "./clients", "../sayso/clients"),
 		"from an archive": "npm pack ../sayso/clients/typescript && npm install ./sayso-*.tgz",
 	} {
 		t.Run(name, func(t *testing.T) {
 			h, _ := withClone(t)
 			h.write("package.json", `{"type":"module"}`)
-			h.write("refund.ts", firstBlock(t, "typescript.md", "ts"))
+			h.write("refund.ts", codeOf("../docs/typescript.md", "ts")[0].text)
 			h.install(script + "\n../sayso/clients/typescript/node_modules/.bin/tsc --strict --module nodenext refund.ts")
 			h.with("NODE=" + testkit.Need(t, "node")).approved(`"$NODE" refund.js`).says("refunded 4200 cents on A7")
 		})

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,8 +15,8 @@ import (
 
 // consult returns a reader of a page's commands. Those that mention one of skipped are left out.
 func consult(h *home, page string, skipped ...string) *reader {
-	return read(h, slices.DeleteFunc(blocksOf(page, string(must(os.ReadFile("../docs/"+page)))), func(b block) bool {
-		return b.language != "sh" || slices.ContainsFunc(skipped, func(word string) bool { return strings.Contains(b.text, word) })
+	return read(h, slices.DeleteFunc(codeOf("../docs/"+page, "sh"), func(b block) bool {
+		return slices.ContainsFunc(skipped, func(word string) bool { return strings.Contains(b.text, word) })
 	}))
 }
 
