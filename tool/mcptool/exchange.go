@@ -74,8 +74,15 @@ func (t *tap) Write(ctx context.Context, msg jsonrpc.Message) error {
 		x.locked(func() { x.sent = true })
 		t.waiting.Store(req.ID, x)
 		context.AfterFunc(ctx, func() { t.waiting.Delete(req.ID) })
-		// Only closing frees a write to a server that has stopped reading.
-		defer context.AfterFunc(ctx, func() { _ = t.Close() })()
+		// Only closing frees a write to a server that has stopped reading. It ends
+		// the other calls too, so a write that is just finishing gets a moment.
+		written := make(chan struct{})
+		defer close(written)
+		defer context.AfterFunc(ctx, func() {
+			if !briefly(written) {
+				_ = t.Close()
+			}
+		})()
 	} else if x != nil {
 		defer x.told()
 	}

@@ -66,10 +66,12 @@ func (s *Server) run(ctx context.Context, t tool.Tool, name string, args json.Ra
 	return nil, fmt.Errorf("%w: no result came from MCP server %s: %w", tool.ErrUnknown, s.name, l.explain(ctx, err))
 }
 
-func briefly(done <-chan struct{}) {
+func briefly(done <-chan struct{}) (inTime bool) {
 	select {
 	case <-done:
+		return true
 	case <-time.After(500 * time.Millisecond):
+		return false
 	}
 }
 
