@@ -217,7 +217,12 @@ func (b *bench) expectCalls(states ...call.State) []*call.Call {
 // expectRuns checks how many tools/call the servers have read. They must have ended.
 func (b *bench) expectRuns(want int) {
 	b.t.Helper()
-	if got := strings.Count(strings.ToLower(b.heard.String()), "tools/call"); got != want {
+	count := func() int { return strings.Count(strings.ToLower(b.heard.String()), "tools/call") }
+	// What a server heard comes by another pipe than its answer, and may be later.
+	for start := time.Now(); count() < want && time.Since(start) < patience; {
+		time.Sleep(time.Millisecond)
+	}
+	if got := count(); got != want {
 		b.t.Fatalf("the server read %d calls, want %d:\n%s", got, want, b.heard)
 	}
 }

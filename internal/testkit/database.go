@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -27,6 +28,8 @@ var shared struct {
 // started. Call it from TestMain.
 func Main(m interface{ Run() int }) int {
 	shared.inMain = true
+	// This hides CloseIdleConnections, with which closing one httptest server can break a parallel test's request.
+	http.DefaultTransport = struct{ http.RoundTripper }{http.DefaultTransport}
 	code := m.Run()
 	if shared.cluster != nil {
 		if err := shared.cluster.Remove(); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/sayso/sayso/internal/testkit"
 	"github.com/sayso/sayso/tool/mcptool"
 )
 
@@ -27,7 +28,7 @@ func TestMain(m *testing.M) {
 	var in io.Reader = os.Stdin
 	switch os.Getenv("FIXTURE") {
 	case "":
-		os.Exit(m.Run())
+		os.Exit(testkit.Main(m))
 	case "broken":
 		fmt.Fprintln(os.Stderr, strings.Repeat("noise\n", 5000)+"bad login, password=hunter2")
 		os.Exit(1)
